@@ -1,0 +1,21 @@
+"""Graph classification on PyTorch Lightning: pluggable pools, MVP pruning and TraP2 explanations."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lightning_gnn.data import GraphDataModule
+    from lightning_gnn.explain import TraP2
+    from lightning_gnn.nn import MVP
+    from lightning_gnn.training import GraphClassifier, NodeClassifier, TraP2Callback
+
+__all__ = ["MVP", "GraphClassifier", "GraphDataModule", "NodeClassifier", "TraP2", "TraP2Callback"]
+
+_PACKAGES = {"GraphDataModule": "data", "TraP2": "explain", "MVP": "nn"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `--help`, `pools` and `check` do not wait for Lightning."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_PACKAGES.get(name, 'training')}"), name)
