@@ -1,0 +1,19 @@
+"""All that a pool's author needs: the batch type, the contract, the table of pools and the conformance check."""
+
+from registry.graphs import Graphs
+from registry.pool import Pool, Pooled
+from registry.table import build_pool, get_pool, load_plugins, register_pool, registered_pools
+
+from registry import pools  # isort: skip  (the built-in pools import the names above, as any plugin does)
+
+__all__ = [
+    "Graphs",
+    "Pool",
+    "Pooled",
+    "build_pool",
+    "get_pool",
+    "load_plugins",
+    "pools",
+    "register_pool",
+    "registered_pools",
+]

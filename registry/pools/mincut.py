@@ -1,0 +1,42 @@
+import torch
+from pydantic import PositiveInt
+
+from registry import Graphs, Pool, Pooled, register_pool
+
+_EPS = 1e-12
+
+
+@register_pool("mincut")
+class MinCut(Pool):
+    """Cluster nodes softly, towards a minimum normalised cut with clusters of equal size.
+
+    cut = −tr(SᵀAS) / tr(SᵀDS), orthogonality = ‖SᵀS / ‖SᵀS‖ − I / √K‖. The pooled adjacency loses its diagonal and
+    is normalised by its degrees.
+
+    Args:
+        clusters: K at the first level. Each further level halves it.
+    """
+
+    citation = (
+        "Bianchi, Grattarola and Alippi, Spectral Clustering with Graph Neural Networks for Graph Pooling, ICML 2020"
+    )
+
+    def __init__(self, channels: int, level: int = 0, clusters: PositiveInt = 20) -> None:
+        super().__init__()
+        self.assign = torch.nn.Linear(channels, max(clusters >> level, 1))
+
+    def forward(self, graphs: Graphs) -> Pooled:
+        s = self.assign(graphs.x).softmax(-1)
+        k = s.shape[1]
+        products = graphs.outer(s, torch.cat([graphs.x, graphs.propagate(s), s], 1))
+        x, adjacency, gram = products.split([graphs.x.shape[1], k, k], 2)
+        eye = torch.eye(k, device=s.device, dtype=s.dtype)
+
+        volume = graphs.sum(graphs.degree * s.square().sum(1))
+        cut = -adjacency.diagonal(dim1=1, dim2=2).sum(1) / (volume + _EPS)
+        unit_gram = gram / torch.linalg.vector_norm(gram, dim=(1, 2), keepdim=True)
+        orthogonality = torch.linalg.vector_norm(unit_gram - eye / k**0.5, dim=(1, 2))
+
+        adjacency = adjacency * (1 - eye)
+        scale = (adjacency.sum(2, keepdim=True) + _EPS).rsqrt()
+        return Pooled(Graphs.from_dense(x, adjacency * scale * scale.mT), {"cut": cut, "orthogonality": orthogonality})

@@ -1,0 +1,36 @@
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from registry import Graphs, Pool, Pooled, register_pool
+
+Ratio = Annotated[float, Field(gt=0, le=1)]
+
+
+def top_share(graphs: Graphs, score: Tensor, ratio: float) -> Tensor:
+    """[N]: whether a node is among the ⌈ratio · n⌉ best of its graph by `score` [N]."""
+    quota = graphs.sizes.double() * ratio * (1 - 1e-12)  # 0.7 × 10 must not round up to 8
+    return graphs.rank(score) < graphs.spread(quota)
+
+
+@register_pool("topk")
+class TopK(Pool):
+    """Keep the nodes that project highest on a learned vector p, gated by tanh(Xp / ‖p‖).
+
+    Args:
+        ratio: The share of each graph's nodes to keep, rounded up.
+    """
+
+    citation = "Gao and Ji, Graph U-Nets, ICML 2019"
+
+    def __init__(self, channels: int, ratio: Ratio = 0.8) -> None:
+        super().__init__()
+        self.ratio = ratio
+        self.direction = torch.nn.Parameter(torch.empty(channels).uniform_(-1, 1) / channels**0.5)
+
+    def forward(self, graphs: Graphs) -> Pooled:
+        score = graphs.x @ (self.direction / self.direction.norm())
+        gated = graphs.replace(x=graphs.x * score.tanh()[:, None])
+        return Pooled(gated.keep(top_share(graphs, score, self.ratio)))
