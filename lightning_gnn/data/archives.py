@@ -1,0 +1,110 @@
+"""The text files of a dataset, in a folder or a zip, read as tables that can name a faulty line."""
+
+import gzip
+import io
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from lightning_gnn.data.limits import check_bytes
+from registry.errors import UserError
+
+DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
+
+
+@dataclass(frozen=True)
+class Member:
+    """One file, of comma-separated values and no header."""
+
+    container: Path
+    name: str  # its path inside the container
+    size: int
+
+    def __str__(self) -> str:
+        return str(self.container / self.name)
+
+    def read(self) -> bytes:
+        try:
+            if self.container.is_dir():
+                data = (self.container / self.name).read_bytes()
+            else:
+                with zipfile.ZipFile(self.container) as archive:
+                    data = archive.read(self.name)
+            if self.name.endswith(".gz"):
+                check_bytes(int.from_bytes(data[-4:], "little"), self)  # gzip ends with its unpacked size
+                data = gzip.decompress(data)
+        except DAMAGE as error:
+            raise UserError(f"{self} cannot be unpacked: {error}") from error
+        return data
+
+    def lines(self) -> Iterator[str]:
+        return io.TextIOWrapper(io.BytesIO(self.read()), encoding="utf-8-sig", errors="replace")
+
+    def numbers(self, dtype: type[np.number], columns: int | None = None) -> np.ndarray:
+        """The file as finite numbers [rows, columns]. Empty lines are no rows."""
+        import pyarrow as pa
+        from pyarrow import csv
+
+        data = self.read().rstrip()
+        first = re.search(rb"[^\r\n]*[!-~][^\r\n]*", data)
+        if first is None:
+            return np.empty((0, columns or 0), dtype=dtype)
+        names = [str(k) for k in range(columns or first[0].count(b",") + 1)]
+        try:
+            table = csv.read_csv(
+                pa.py_buffer(data),
+                csv.ReadOptions(column_names=names, use_threads=False),  # threads would lose the row of a fault
+                convert_options=csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.from_numpy_dtype(dtype)), null_values=[]
+                ),
+                memory_pool=pa.system_memory_pool(),  # which hands memory back at once
+            )
+        except pa.ArrowInvalid as error:
+            row = re.search(r"Row #(\d+)", str(error))
+            kind = "whole number" if issubclass(dtype, np.integer) else "number"
+            expected = f"one {kind}" if len(names) == 1 else f"{len(names)} {kind}s with commas between them"
+            raise self.fault(int(row[1]) - 1 if row else 0, f"expected {expected}, in UTF-8") from error
+        del data, first
+        values = np.concatenate([np.stack([np.from_dlpack(c) for c in b.columns], 1) for b in table.to_batches()])
+        self.refuse(~np.isfinite(values), "a value is NaN, infinite or too large")
+        return values
+
+    def fault(self, row: int, problem: str) -> UserError:
+        """The error for a row, counted from 0."""
+        filled = ((number, line) for number, line in enumerate(self.lines(), 1) if line != "\n")
+        number, line = next(islice(filled, row, None), (row + 1, ""))
+        return UserError(f"{self}, line {number} ({line.strip()[:60]!r}): {problem}.")
+
+    def refuse(self, faulty: np.ndarray, problem: str) -> None:
+        """Raise for the first row that `faulty` [rows, ...] marks."""
+        if faulty.any():
+            raise self.fault(int(np.unravel_index(faulty.argmax(), faulty.shape)[0]), problem)
+
+    def expect_rows(self, found: int, expected: int, what: str) -> None:
+        problem = f"the file has {found:,} rows for {expected:,} {what}"
+        if found > expected:
+            raise self.fault(expected, problem)
+        if found < expected:
+            raise UserError(f"{self}, line {found + 1} is missing: {problem}.")
+
+
+def members(container: Path) -> list[Member]:
+    """The files of a zip; or the text files of a folder and its subfolders, two deep as in PyG's `NAME/raw`."""
+    if container.is_dir():
+        paths = [path for pattern in ("*.txt", "*/*.txt", "*/raw/*.txt") for path in sorted(container.glob(pattern))]
+        found = [Member(container, path.relative_to(container).as_posix(), path.stat().st_size) for path in paths]
+    else:
+        try:
+            with zipfile.ZipFile(container) as archive:
+                found = [Member(container, info.filename, info.file_size) for info in archive.infolist()]
+        except zipfile.BadZipFile as error:
+            raise UserError(f"{container} is not a whole zip archive.") from error
+    check_bytes(sum(member.size for member in found), container)
+    return [member for member in found if not PurePosixPath(member.name).name.startswith(".")]  # macOS adds `._*`

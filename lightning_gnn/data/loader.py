@@ -1,0 +1,107 @@
+"""Batches, cut straight from the packed arrays."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, distributed
+
+from lightning_gnn.data.encoding import Encoder
+from lightning_gnn.data.features import Features
+from lightning_gnn.data.graphset import GraphSet
+from registry import Graphs
+
+
+class Batch:
+    """B graphs with N nodes in all. Not a dataclass, which Lightning would walk field by field on every step."""
+
+    __slots__ = ("graphs", "ids", "planted", "share", "y")
+
+    def __init__(self, graphs: Graphs, y: Tensor, ids: Tensor, share: float, planted: Tensor | None = None) -> None:
+        self.graphs = graphs
+        self.y = y  # [B] classes, or [B, T] tasks
+        self.ids = ids  # [B] positions in the dataset
+        self.share = share  # `losses.sum() * share`, averaged over the ranks, is the step's mean; 0 for a filler
+        self.planted = planted  # bool [N]
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> "Batch":
+        def move(tensor: Tensor) -> Tensor:
+            return tensor.to(device, non_blocking=non_blocking)
+
+        planted = None if self.planted is None else move(self.planted)
+        return Batch(self.graphs.to(device), move(self.y), move(self.ids), self.share, planted)
+
+
+class GraphLoader:
+    """The graphs at `ids`, `batch_size` to a rank and step. Each is seen exactly once, on any number of ranks."""
+
+    def __init__(
+        self,
+        graphset: GraphSet,
+        features: Features,
+        ids: np.ndarray | Sequence[int],
+        batch_size: int,
+        shuffle: bool = False,
+    ) -> None:
+        features.check(graphset)
+        self.graphset, self.features = graphset, features
+        self.ids = np.asarray(ids, dtype=np.int64)
+        self.batch_size, self.shuffle = batch_size, shuffle
+        self._seed = self._epoch = 0
+        self._nodes = Encoder(features.nodes, graphset.nodes, features.structural_width)
+        self._edges = Encoder(features.edges, graphset.edges) if features.edge_width else None
+        self._edge_counts = np.diff(graphset.edge_ptr)
+
+    def set_epoch(self, seed: int, epoch: int) -> None:
+        """Fix the order of the next passes; it depends on nothing else."""
+        self._seed, self._epoch = seed, epoch
+
+    def __len__(self) -> int:
+        return -(-len(self.ids) // (self.batch_size * _rank_and_world()[1]))
+
+    def __iter__(self) -> Iterator[Batch]:
+        rank, world = _rank_and_world()
+        order = np.random.default_rng([self._seed, self._epoch]).permutation(self.ids) if self.shuffle else self.ids
+        for start in range(0, len(order), self.batch_size * world):
+            step = order[start : start + self.batch_size * world]
+            # A rank with nothing left still takes the step, or the others would wait for its gradient for ever.
+            yield (
+                self._collate(step[rank::world], world / len(step))
+                if rank < len(step)
+                else self._collate(step[:1], 0.0)
+            )
+
+    def _collate(self, ids: np.ndarray, share: float) -> Batch:
+        data = self.graphset
+        sizes, edge_counts, edge_starts = data.sizes[ids], self._edge_counts[ids], data.edge_ptr[ids]
+        nodes, shifts = _spans(data.node_ptr[ids], sizes)
+        degrees = data.degrees.take(nodes)
+        rowptr = np.zeros(len(nodes) + 1, dtype=np.int64)
+        degrees.cumsum(out=rowptr[1:])
+        # Slices, since an index for every edge would cost more than the edges themselves.
+        bounds = zip(edge_starts.tolist(), (edge_starts + edge_counts).tolist(), strict=True)
+        neighbours = np.concatenate([data.neighbours[start:end] for start, end in bounds], dtype=np.int64)
+        neighbours -= shifts.repeat(edge_counts)
+
+        x = self._nodes(nodes)
+        self.features.write_structure(x, degrees, data.clustering.take(nodes))
+        edge_attr = torch.from_numpy(self._edges(_spans(edge_starts, edge_counts)[0])) if self._edges else None
+        graphs = Graphs.from_csr(
+            torch.from_numpy(x), torch.from_numpy(rowptr), torch.from_numpy(neighbours), sizes, edge_attr
+        )
+        planted = None if data.planted is None else torch.from_numpy(data.planted.take(nodes))
+        return Batch(graphs, torch.from_numpy(data.y[ids]), torch.from_numpy(ids.copy()), share, planted)
+
+
+def _spans(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ranges of `counts` [B] positions from `starts` [B], end to end; and how far each range moved down [B]."""
+    shifts = starts + counts - counts.cumsum()
+    positions = shifts.repeat(counts)
+    positions += np.arange(len(positions))
+    return positions, shifts
+
+
+def _rank_and_world() -> tuple[int, int]:
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return 0, 1

@@ -1,0 +1,43 @@
+"""A generated dataset whose true explanation is known."""
+
+from itertools import combinations
+
+import numpy as np
+
+from lightning_gnn.data.graphset import Annotations, GraphSet, pack
+
+MOTIF_SIZE = 5
+# Every motif node lies on a triangle and no tree node does, so no class is merely the absence of the others.
+MOTIFS = {
+    "bowtie": [(0, 1), (1, 2), (2, 0), (2, 3), (3, 4), (4, 2)],
+    "clique": list(combinations(range(MOTIF_SIZE), 2)),
+    "wheel": [(0, 1), (1, 2), (2, 3), (3, 0), (4, 0), (4, 1), (4, 2), (4, 3)],
+}
+
+
+def generate_motifs() -> GraphSet:
+    """600 random trees, each joined by one edge to the motif that is its class. All else is noise."""
+    rng = np.random.default_rng(0)
+    shapes = list(MOTIFS.values())
+    y = rng.permutation(np.arange(600) % len(shapes))
+    sizes = MOTIF_SIZE + rng.integers(10, 21, len(y))
+    pairs, motif = [], []
+    for label, size, start in zip(y, sizes, sizes.cumsum() - sizes, strict=True):
+        children = np.arange(MOTIF_SIZE + 1, size)
+        tree = np.stack([children, rng.integers(MOTIF_SIZE, children)], 1)
+        bridge = [(rng.integers(MOTIF_SIZE), rng.integers(MOTIF_SIZE, size))]
+        places = rng.permutation(size)
+        pairs.append(start + places[np.concatenate([shapes[label], tree, bridge])])
+        motif.append(places.argsort() < MOTIF_SIZE)
+    edges = np.concatenate(pairs)
+    nodes = Annotations.of(sizes.sum(), rng.integers(4, size=(sizes.sum(), 1)))
+    return pack(
+        sizes,
+        edges,
+        nodes,
+        Annotations.of(len(edges)),
+        y=y,
+        classes=list(MOTIFS),
+        tasks=[],
+        motif=np.concatenate(motif),
+    )
