@@ -14,6 +14,12 @@ os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
 
 @pytest.fixture(scope="session", autouse=True)
 def private_folders(tmp_path_factory):
-    for name in ("LIGHTNING_GNN_MIRROR", "LIGHTNING_GNN_CACHE", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
+    for name in (
+        "LIGHTNING_GNN_MIRROR",
+        "LIGHTNING_GNN_CACHE",
+        "WANDB_CACHE_DIR",
+        "WANDB_CONFIG_DIR",
+        "WANDB_DATA_DIR",
+    ):
         os.environ[name] = str(tmp_path_factory.mktemp(name.lower()))
     os.environ["NETRC"] = str(tmp_path_factory.mktemp("home") / "netrc")

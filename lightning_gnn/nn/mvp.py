@@ -1,0 +1,116 @@
+"""Multi-view pruning (MVP): drop the nodes that an autoencoder cannot reconstruct."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from lightning_gnn.nn.pairs import adjacency_errors
+from lightning_gnn.nn.pruner import Modalities, Pruned, Pruner, outlier_margin
+from lightning_gnn.nn.views import Overlap, ViewEncoder, Views, choose_columns
+from registry import Graphs
+
+Multiplier = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+@dataclass(eq=False, repr=False)
+class MVP(Pruner):
+    """Prune the nodes whose reconstruction error is an outlier within their graph.
+
+    Args:
+        scoring: `printed` reconstructs each node's features from a code that has seen them, as the paper does.
+            `neighbours` predicts them from the node's neighbours alone, and scores by negative log-likelihood.
+        views: A number of random views, `modalities` for one view per kind of feature, or lists of columns.
+        overlap: The share of the next view's columns that each view also gets.
+        structure_weight: λ, the share of the score that comes from the adjacency. By default it is 0.6 for `printed`
+            and 0 for `neighbours`, which then takes linear time.
+        threshold: Prune the scores that lie more than this many deviations above their graph's mean.
+        calibrate: Let validation data choose between `threshold` and pruning nothing. Training alternates the two.
+        task_gradient: Whether the task loss reaches the scores, straight through the pruning decision.
+    """
+
+    name: ClassVar[str] = "mvp"
+    scoring: Literal["printed", "neighbours"] = "printed"
+    views: Views = 8
+    overlap: Overlap = 0.0
+    structure_weight: Annotated[float, Field(ge=0, le=1)] | None = None
+    threshold: Multiplier = 2.0
+    calibrate: bool = False
+    task_gradient: bool = False
+
+    @property
+    def choices(self) -> int:
+        return 2 if self.calibrate else 1
+
+    def build(self, channels: int, modalities: Modalities | None = None) -> Self:
+        self.encode = ViewEncoder(channels, choose_columns(self.views, self.overlap, channels, modalities))
+        if self.scoring == "printed":
+            self.decode: torch.nn.Module = SquaredError(self.encode.width, channels)
+        else:
+            self.decode = Surprise(self.encode.width, modalities or {"attributes": range(channels)})
+        return self
+
+    def forward(self, graphs: Graphs) -> Pruned:
+        printed = self.scoring == "printed"
+        z = self.encode(graphs, self_loops=printed)
+        score = self.decode(z, graphs.x)
+        losses = {"features": graphs.mean(score) / graphs.x.shape[1] if printed else graphs.mean(score)}
+        structure_weight = 0.6 * printed if self.structure_weight is None else self.structure_weight
+        if printed or structure_weight:
+            losses["adjacency"], structure_score = adjacency_errors(graphs, z)
+            score = score.lerp(structure_score, structure_weight)
+        if not self.task_gradient:
+            score = score.detach()
+
+        margin, kept = outlier_margin(graphs, score, self.threshold)
+        if margin.requires_grad:
+            p = margin.sigmoid()
+            graphs = graphs.replace(x=graphs.x * (1 + (p - p.detach()))[:, None])
+        if self.choice:
+            return Pruned(graphs, None, losses, score)
+        return Pruned(graphs.keep(kept), kept, losses, score)
+
+    def get_extra_state(self) -> Any:
+        return self.choice
+
+    def set_extra_state(self, state: Any) -> None:
+        self.choice = state
+
+
+class SquaredError(torch.nn.Module):
+    """‖x − ReLU(zW + b)‖² for each node: [N, width] and [N, channels] to [N]."""
+
+    def __init__(self, width: int, channels: int) -> None:
+        super().__init__()
+        self.linear = torch.nn.Linear(width, channels)
+
+    def forward(self, z: Tensor, x: Tensor) -> Tensor:
+        return torch.nn.functional.mse_loss(self.linear(z).relu(), x, reduction="none").sum(1)
+
+
+class Surprise(torch.nn.Module):
+    """−log p(x | z) for each node: categorical for one-hot labels, unit Gaussian for attributes.
+
+    Only a graph with neither is judged by its degrees, since a node's neighbours all but give its degree away.
+    """
+
+    columns: Tensor
+
+    def __init__(self, width: int, modalities: Modalities) -> None:
+        super().__init__()
+        targets = {name: columns for name, columns in modalities.items() if name not in ("degree", "clustering")}
+        targets = targets or dict(modalities)
+        self.widths = [len(columns) for columns in targets.values()]
+        self.one_hot = [name not in ("attributes", "clustering") for name in targets]
+        self.register_buffer("columns", torch.tensor([c for columns in targets.values() for c in columns]), False)
+        self.linear = torch.nn.Linear(width, sum(self.widths))
+
+    def forward(self, z: Tensor, x: Tensor) -> Tensor:
+        guesses, targets = self.linear(z).split(self.widths, 1), x.index_select(1, self.columns).split(self.widths, 1)
+        terms = [
+            -target * guess.log_softmax(1) if one_hot else (target - guess).square() / (2 * target.shape[1])
+            for guess, target, one_hot in zip(guesses, targets, self.one_hot, strict=True)
+        ]
+        return torch.cat(terms, 1).sum(1)

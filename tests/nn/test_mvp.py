@@ -1,0 +1,99 @@
+"""MVP against the paper's equations, written densely for one graph at a time."""
+
+import pytest
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
+from torch.testing import assert_close
+
+from lightning_gnn.nn import MVP, pairs
+from lightning_gnn.nn.views import choose_columns
+from registry.errors import UserError
+from tests.helpers import batch_of, random_graph
+
+
+def dense_codes(encoder, x, a, self_loops=True):
+    a = a + self_loops * torch.eye(len(a))
+    scale = a.sum(1).clamp(min=1).rsqrt()
+    embeddings = encoder.embed.split([len(columns) + 1 for columns in encoder.columns])
+    views = zip(encoder.columns, embeddings, encoder.convolve, strict=True)
+    return torch.cat([(scale[:, None] * a * scale @ (x[:, c] @ e[:-1] + e[-1]) @ w).relu() for c, e, w in views], 1)
+
+
+def dense_mvp(mvp, x, a):
+    z = dense_codes(mvp.encode, x, a)
+    feature_errors = (x - mvp.decode.linear(z).relu()).square()
+    score = 0.6 * (a - (z @ z.T).sigmoid()).square().sum(1) + 0.4 * feature_errors.sum(1)
+    deviation = score.std(correction=0) if len(x) > 1 else 0
+    p = (-score + score.mean() + 2 * deviation).sigmoid()
+    kept = p >= 0.5 - 1e-9
+    gate = 1 + p - p.detach() if mvp.task_gradient else torch.ones_like(p)
+    return binary_cross_entropy_with_logits(z @ z.T, a), feature_errors.mean(), score, kept, (x * gate[:, None])[kept]
+
+
+@pytest.mark.parametrize("task_gradient", [False, True])
+@pytest.mark.parametrize("sizes", [[12], [1, 7, 30, 9], [3, 300, 41, 150], [16, 16]])
+@pytest.mark.parametrize("starved", [False, True])
+def test_losses_scores_and_gradients_match_the_equations(sizes, task_gradient, starved, monkeypatch):
+    if starved:  # many chunks, most of them computed again in the backward pass
+        monkeypatch.setattr(pairs, "TILE_SIZES", pairs.TILE_SIZES[:1])
+        monkeypatch.setattr(pairs, "CHUNK_ENTRIES", {"cpu": 200, "cuda": 200})
+        monkeypatch.setattr(pairs, "SAVED_ENTRIES", 500)
+    torch.manual_seed(len(sizes))
+    dense = [random_graph(size, 11, dtype=torch.float64) for size in sizes]
+    mvp = MVP(scoring="printed", calibrate=False, overlap=0.5, task_gradient=task_gradient).build(11).double()
+    pruned = mvp(batch_of(dense))
+    adjacency, features, score, kept, x = zip(*(dense_mvp(mvp, *graph) for graph in dense), strict=True)
+
+    assert_close(pruned.losses, {"adjacency": torch.stack(adjacency), "features": torch.stack(features)})
+    assert_close(pruned.scores, torch.cat(score))
+    assert pruned.kept.tolist() == torch.cat(kept).tolist()
+    assert_close(pruned.graphs.x, torch.cat(x))
+
+    weights = torch.rand(len(sizes), dtype=torch.float64)
+    ours = weights @ sum(pruned.losses.values()) + pruned.graphs.x.sin().sum()
+    theirs = weights @ (torch.stack(adjacency) + torch.stack(features)) + torch.cat(x).sin().sum()
+    assert_close(torch.autograd.grad(ours, mvp.parameters()), torch.autograd.grad(theirs, mvp.parameters()))
+
+
+def test_neighbour_scoring_is_the_likelihood_of_a_node_given_its_neighbours():
+    torch.manual_seed(0)
+    attributes, a = random_graph(20, 2)
+    labels = torch.randint(4, (20,))
+    x = torch.cat([torch.ones(20, 1), attributes, one_hot(labels, 4)], 1)
+    mvp = MVP(scoring="neighbours").build(7, {"degree": [0], "attributes": [1, 2], "labels": [3, 4, 5, 6]})
+    guess = mvp.decode.linear(dense_codes(mvp.encode, x, a, self_loops=False))
+    expected = (guess[:, :2] - attributes).square().mean(1) / 2 - guess[:, 2:].log_softmax(1)[range(20), labels]
+    pruned = mvp(batch_of([(x, a)]))
+    assert_close(pruned.scores, expected)
+    assert_close(pruned.losses, {"features": expected.mean()[None]})
+
+
+@pytest.mark.parametrize("scoring", ["printed", "neighbours"])
+@pytest.mark.parametrize("seed", range(5))
+def test_small_graphs_and_equal_scores_are_spared_and_at_most_a_fifth_goes(scoring, seed):
+    torch.manual_seed(seed)
+    graphs = [random_graph(size, 3) for size in [1, 2, 3, 4, 5, *torch.randint(6, 60, (20,)).tolist()]]
+    one_outlier_in_five = (torch.tensor([[0.1] * 3] * 4 + [[50.0] * 3]), torch.zeros(5, 5))
+    cycle = torch.eye(90).roll(1, 0)
+    batch = batch_of([one_outlier_in_five, (torch.ones(90, 3), cycle + cycle.T), *graphs])
+    lost = batch.sizes - MVP(scoring=scoring).build(3)(batch).graphs.sizes
+    assert lost[:7].tolist() == [0] * 7
+    assert lost.sum() > 0
+    assert (5 * lost <= batch.sizes).all()
+
+
+def test_views():
+    torch.manual_seed(0)
+    assert sorted(c for view in choose_columns(4, 0, 10, None) for c in view) == list(range(10))
+    assert {c for view in choose_columns(8, 0, 3, None) for c in view} == {0, 1, 2}
+    assert choose_columns("modalities", 0, 3, {"degree": [0, 1], "labels": [2]}) == [[0, 1], [2]]
+    assert choose_columns([[0, 1], [2, 3]], 0.5, 4, None) == [[0, 1, 2], [2, 3, 0]]
+    with pytest.raises(UserError, match="column 4"):
+        choose_columns([[0, 4]], 0, 4, None)
+
+
+def test_the_views_travel_with_the_weights():
+    first, second = MVP().build(20), MVP().build(20)
+    assert first.encode.columns != second.encode.columns
+    second.load_state_dict(first.state_dict())
+    assert first.encode.columns == second.encode.columns
