@@ -1,0 +1,157 @@
+"""TraP2 ("Perturb More, Trap More"): its three layers in order, and its place in PyG's Explainer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+from torch_geometric.explain import ExplainerAlgorithm, Explanation
+from torch_geometric.explain.config import MaskType, ModelMode, ModelReturnType, ModelTaskLevel
+
+from lightning_gnn.explain.black_box import BlackBox, untouched
+from lightning_gnn.explain.graph import Graph
+from lightning_gnn.explain.paraphrase import SURROGATES, best_nodes
+from lightning_gnn.explain.perturbation import perturb_structure
+from lightning_gnn.explain.settings import PRESETS, Settings
+from lightning_gnn.explain.translation import translate
+from lightning_gnn.explain.trust import Trust, assess
+from registry.errors import UserError, unknown
+
+
+@dataclass(frozen=True)
+class Result:
+    """One explained prediction, in terms of the input's nodes and edges. Each kind of score runs from 0 to 1."""
+
+    node_scores: Tensor  # [n]
+    feature_scores: Tensor  # [n, D]
+    edge_scores: Tensor  # [e]
+    subgraph: Tensor  # [k] its nodes, best first
+    target: int
+    trust: Trust
+
+
+class TraP2(ExplainerAlgorithm):
+    """Explain a prediction from the model's outputs alone.
+
+    Args:
+        preset: `default`, or `paper` for the published procedure.
+        seed: Fixes the probes.
+        **overrides: Any fields of `Settings`.
+    """
+
+    def __init__(self, preset: str = "default", seed: int = 0, **overrides: Any) -> None:
+        super().__init__()
+        if preset not in PRESETS:
+            raise unknown("TraP2 preset", preset, PRESETS)
+        known = [field.name for field in fields(Settings)]
+        for name in overrides:
+            if name not in known:
+                raise unknown("TraP2 setting", name, known)
+        self.settings = replace(PRESETS[preset], **overrides)
+        self.seed = seed
+
+    def explain(
+        self,
+        model: Module,
+        x: Tensor,
+        edge_index: Tensor,
+        *,
+        index: int | None = None,
+        target: int | None = None,
+        **kwargs: Any,
+    ) -> Result:
+        """Explain node `index`, or the graph. `model(x, edge_index, **kwargs)` gives logits [nodes or graphs, C].
+
+        `target` is the class to explain: by default, the predicted one.
+        """
+        graph = Graph.of(x, edge_index, kwargs)
+        if index is None and "batch" in graph.per_node and graph.per_node["batch"].any():
+            raise UserError("TraP2.explain takes one graph, so batch must be all zeros. PyG's Explainer takes several.")
+        return self._explain(model, graph, x.device, int(index or 0), index is not None, target, _from_raw)
+
+    def forward(
+        self,
+        model: Module,
+        x: Tensor,
+        edge_index: Tensor,
+        *,
+        target: Tensor,
+        index: Tensor | None = None,
+        **kwargs: Any,
+    ) -> Explanation:
+        """Explain each output in `index`. The masks are the maxima over them, and `trust` has one entry for each."""
+        graph, targets = Graph.of(x, edge_index, kwargs), target.flatten()
+        node_level = self.model_config.task_level == ModelTaskLevel.node
+        to_logits = _from_probabilities if self.model_config.return_type == ModelReturnType.probs else _from_raw
+        rows = torch.arange(len(targets))[slice(None) if index is None else index.cpu()].flatten().tolist()
+        nodes, features = torch.zeros(len(x), 1, device=x.device), torch.zeros(x.shape, device=x.device)
+        edges, trust = torch.zeros(graph.num_edges, device=x.device), []
+        for row in rows:
+            result = self._explain(model, graph, x.device, row, node_level, int(targets[row]), to_logits)
+            nodes, edges = nodes.maximum(result.node_scores[:, None]), edges.maximum(result.edge_scores)
+            features = features.maximum(result.feature_scores)
+            trust.append(result.trust)
+        node_masks = {
+            MaskType.object: nodes,
+            MaskType.attributes: features,
+            MaskType.common_attributes: _normalised(features.sum(0, keepdim=True)),
+        }
+        return Explanation(
+            node_mask=node_masks.get(self.explainer_config.node_mask_type),
+            edge_mask=edges if self.explainer_config.edge_mask_type else None,
+            trust=trust,
+        )
+
+    def supports(self) -> bool:
+        return self.model_config.task_level != ModelTaskLevel.edge and self.model_config.mode != ModelMode.regression
+
+    @torch.no_grad()
+    def _explain(
+        self,
+        model: Module,
+        graph: Graph,
+        device: torch.device,
+        row: int,
+        node_level: bool,
+        target: int | None,
+        to_logits: Callable[[Tensor], Tensor],
+    ) -> Result:
+        settings, rng = self.settings, torch.Generator().manual_seed(self.seed)
+        whole = BlackBox.of(model, graph, device, row, node_level, to_logits, settings.memory_mb)
+        with untouched(model, device, self.seed):
+            domain = translate(whole, model, settings.hops)
+            target = int(domain.logits.argmax() if target is None else target)
+            if not 0 <= target < len(domain.logits):
+                raise UserError(f"Cannot explain class {target}: the model's are 0 to {len(domain.logits) - 1}.")
+            probe_sets = perturb_structure(domain, settings, rng)
+            scores = SURROGATES[settings.surrogate](domain, probe_sets, target, settings, rng)
+            subgraph = best_nodes(domain, scores.nodes, settings.subgraph_size)
+            trust = assess(domain, scores, subgraph, target, rng)
+
+        def restore(values: Tensor, positions: Tensor, length: int) -> Tensor:
+            return torch.zeros(length, *values.shape[1:]).index_copy_(0, positions, _normalised(values)).to(device)
+
+        return Result(
+            node_scores=restore(scores.nodes, domain.nodes, graph.num_nodes),
+            feature_scores=restore(scores.features, domain.nodes, graph.num_nodes),
+            edge_scores=restore(scores.edges, domain.edges, graph.num_edges),
+            subgraph=domain.nodes[subgraph].to(device),
+            target=target,
+            trust=trust,
+        )
+
+
+def _normalised(scores: Tensor) -> Tensor:
+    return scores / scores.max() if scores.any() else scores
+
+
+def _from_raw(output: Tensor) -> Tensor:
+    """Logits [rows, C] from logits or log-probabilities. A single column is class 1's log-odds."""
+    return torch.cat([torch.zeros_like(output), output], dim=1) if output.size(1) == 1 else output
+
+
+def _from_probabilities(output: Tensor) -> Tensor:
+    output = torch.cat([1 - output, output], dim=1) if output.size(1) == 1 else output
+    return output.clamp(min=1e-30).log()
