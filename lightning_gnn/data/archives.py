@@ -57,23 +57,29 @@ class Member:
         if first is None:
             return np.empty((0, columns or 0), dtype=dtype)
         names = [str(k) for k in range(columns or first[0].count(b",") + 1)]
+        whole = issubclass(dtype, np.integer)
+        kind = "whole number" if whole else "finite number"
+        expected = f"expected one {kind}" if len(names) == 1 else f"expected {len(names)} {kind}s, separated by commas"
         try:
             table = csv.read_csv(
                 pa.py_buffer(data),
                 csv.ReadOptions(column_names=names, use_threads=False),  # threads would lose the row of a fault
-                convert_options=csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.from_numpy_dtype(dtype)), null_values=[]
-                ),
+                # All as reals, since numpy's savetxt writes 1 as 1.0e+00.
+                convert_options=csv.ConvertOptions(column_types=dict.fromkeys(names, pa.float64()), null_values=[]),
                 memory_pool=pa.system_memory_pool(),  # which hands memory back at once
             )
         except pa.ArrowInvalid as error:
             row = re.search(r"Row #(\d+)", str(error))
-            kind = "whole number" if issubclass(dtype, np.integer) else "number"
-            expected = f"one {kind}" if len(names) == 1 else f"{len(names)} {kind}s with commas between them"
-            raise self.fault(int(row[1]) - 1 if row else 0, f"expected {expected}, in UTF-8") from error
+            raise self.fault(int(row[1]) - 1 if row else 0, f"{expected}, in UTF-8") from error
         del data, first
-        values = np.concatenate([np.stack([np.from_dlpack(c) for c in b.columns], 1) for b in table.to_batches()])
-        self.refuse(~np.isfinite(values), "a value is NaN, infinite or too large")
+        values, start = np.empty(table.shape, dtype=dtype), 0
+        for batch in table.to_batches():
+            reals = np.stack([np.from_dlpack(column) for column in batch.columns], 1)
+            block = values[start : start + len(reals)]
+            with np.errstate(invalid="ignore", over="ignore"):
+                block[:] = reals
+            self.refuse(block != reals if whole else ~np.isfinite(block), f"{expected}, within {dtype.__name__}", start)
+            start += len(reals)
         return values
 
     def fault(self, row: int, problem: str) -> UserError:
@@ -82,10 +88,10 @@ class Member:
         number, line = next(islice(filled, row, None), (row + 1, ""))
         return UserError(f"{self}, line {number} ({line.strip()[:60]!r}): {problem}.")
 
-    def refuse(self, faulty: np.ndarray, problem: str) -> None:
-        """Raise for the first row that `faulty` [rows, ...] marks."""
+    def refuse(self, faulty: np.ndarray, problem: str, start: int = 0) -> None:
+        """Raise for the first row that `faulty` [rows, ...] marks, counting from the row `start`."""
         if faulty.any():
-            raise self.fault(int(np.unravel_index(faulty.argmax(), faulty.shape)[0]), problem)
+            raise self.fault(start + int(np.unravel_index(faulty.argmax(), faulty.shape)[0]), problem)
 
     def expect_rows(self, found: int, expected: int, what: str) -> None:
         problem = f"the file has {found:,} rows for {expected:,} {what}"

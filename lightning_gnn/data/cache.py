@@ -17,7 +17,7 @@ from platformdirs import user_cache_path
 from lightning_gnn.data.graphset import Annotations, GraphSet
 from registry.errors import UserError
 
-FORMAT = 1  # raise it when a reader's result changes
+FORMAT = 2  # raise it when a reader's result changes
 
 
 def cache_folder() -> Path:
@@ -27,8 +27,9 @@ def cache_folder() -> Path:
 @contextmanager
 def locked(target: Path) -> Iterator[None]:
     """Let one process make `target` while the others wait for it."""
-    lock = FileLock(target.with_name(f"{target.name}.lock"))
+    lock = FileLock(cache_folder() / "locks" / f"{target.name}.lock")
     try:
+        target.parent.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except OSError as error:
         raise UserError(f"The cache cannot be written ({error}). Set LIGHTNING_GNN_CACHE to another folder.") from error

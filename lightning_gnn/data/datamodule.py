@@ -112,7 +112,7 @@ class GraphDataModule(LightningDataModule):
         split = make_split(original, options["split"], options["fold"], options["folds"], options["split_seed"])
         switches = {name: options[name] for name in ("degree", "clustering", "attributes", "labels")}
         features = Features.fit(self.graphs, split.train, **switches)
-        self._use(split, Schema.fit(self.graphs, split.train, features, options["weight_classes"]))
+        self._use(split, Schema.fit(self.graphs, split, features, options["weight_classes"]))
 
     def train_dataloader(self) -> GraphLoader:
         return self._loader("train")
@@ -165,7 +165,7 @@ class GraphDataModule(LightningDataModule):
 
 
 def _notes(graphs: GraphSet) -> list[str]:
-    """What was left out, and why."""
+    """What was left out and why, and what looks like a slip."""
     faults = [f"graph {i}: {reason}" for i, reason in graphs.errors.items() if reason != NO_NODES]
     unlabelled = [f"graph {i}" for i in np.flatnonzero(~graphs.labelled & (graphs.sizes > 0))]
     notes = []
@@ -177,6 +177,9 @@ def _notes(graphs: GraphSet) -> list[str]:
             notes.append(
                 f"Left out {len(names)} of {len(graphs)} graphs that {why}: {'; '.join(names[:LISTED])}{more}."
             )
+    counts = np.bincount(graphs.y[graphs.labelled & (graphs.sizes > 0)]) if graphs.classes else np.empty(0)
+    if rare := [repr(name) for name, count in zip(graphs.classes, counts, strict=False) if 0 < count < len(PARTS)]:
+        notes.append(f"These classes have too few graphs to be in every part; check for typos: {', '.join(rare)}.")
     if graphs.self_loops:
         notes.append(f"Dropped {graphs.self_loops} self-loops.")
     return notes

@@ -50,7 +50,8 @@ class Features:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Features":
-        return cls(**values | {part: Encoding(**values[part]) for part in ("nodes", "edges")})
+        encodings: dict[str, Any] = {part: Encoding(**values[part]) for part in ("nodes", "edges")}
+        return cls(**values | encodings)
 
     @cached_property
     def _structural(self) -> dict[str, list[str]]:
@@ -97,7 +98,7 @@ class Features:
         lead = len(self._structural)
         x = Encoder(self.nodes, graphs.nodes, lead)(np.arange(*graphs.node_ptr[i : i + 2]))
         x[:, :lead] = 1
-        edge_attr = torch.from_numpy(Encoder(self.edges, graphs.edges)(np.arange(*graphs.edge_ptr[i : i + 2])))
+        edge_attr = torch.from_numpy(Encoder(self.edges, graphs.edges)(graphs.edge_rows(i)))
         return torch.from_numpy(x), torch.from_numpy(graphs.edge_index(i)), edge_attr if self.edge_width else None
 
     def complete(self, x: Tensor, edge_index: Tensor) -> Tensor:

@@ -50,7 +50,7 @@ class GraphSet:
     neighbours: np.ndarray  # int32 [E]: dataset-wide node ids, ascending within each row
     clustering: np.ndarray  # float32 [N]
     nodes: Annotations
-    edges: Annotations
+    edges: Annotations  # row k describes the edge from `neighbours[k]` to the node whose row holds it
     y: np.ndarray  # int64 [G], -1 where unlabelled; for several tasks float32 [G, T], NaN where missing
     classes: list[str]  # empty for several tasks
     tasks: list[str]  # empty for a single task
@@ -87,6 +87,11 @@ class GraphSet:
         """Whether each graph has a label, for one task at least [G]."""
         return ~np.isnan(self.y).all(1) if self.tasks else self.y >= 0
 
+    def labels_vary(self, ids: np.ndarray) -> bool:
+        """Whether these labelled graphs show two classes, in one task at least."""
+        y = self.y[ids]
+        return bool(((y == 0).any(0) & (y == 1).any(0)).any() if self.tasks else y.min() < y.max())
+
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the graphs and their labels, whatever file they came from."""
@@ -105,6 +110,11 @@ class GraphSet:
         """Graph i's edges in both directions, sorted, with its nodes numbered from 0: int64 [2, e]."""
         sources = np.arange(self.sizes[i]).repeat(self.degrees[self.node_range(i)])
         return np.stack([sources, self.neighbours[self.edge_ptr[i] : self.edge_ptr[i + 1]] - self.node_ptr[i]])
+
+    def edge_rows(self, i: int) -> np.ndarray:
+        """The row of `edges` for each column of `edge_index(i)` [e]. An edge's two directions may differ."""
+        start, end = self.edge_ptr[i : i + 2]
+        return start + self.neighbours[start:end].argsort(kind="stable")
 
     def node_names(self, i: int) -> list[str] | None:
         """The element, or the first label, of each node of graph i."""
@@ -127,10 +137,10 @@ def pack(
     `edges` has a row for each pair. The first listing of a direction gives its annotations, or failing that the
     first listing of the opposite one.
     """
-    keys = np.empty((2, len(pairs)), dtype=np.int64)  # source in the high half, target in the low
-    keys[:] = pairs.T
+    keys: np.ndarray = np.empty((2, len(pairs)), dtype=np.int64)  # target in the high half, source in the low
+    keys[:] = pairs.T[::-1]
     keys <<= 32
-    keys |= pairs.T[::-1]
+    keys |= pairs.T
     loops = pairs[:, 0] == pairs[:, 1]
     keys[:, loops] = -1
     keys = keys.ravel()

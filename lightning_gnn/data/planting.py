@@ -1,7 +1,5 @@
 """Spurious nodes, added to any dataset to see whether a pruner finds what does not belong."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from lightning_gnn.data.graphset import Annotations, GraphSet, pack
@@ -18,8 +16,8 @@ def plant(graphs: GraphSet, share: float, seed: int) -> GraphSet:
     second, third = 1 + rng.integers(np.maximum(size - 1, 1)), 1 + rng.integers(np.maximum(size - 2, 1))
     steps = np.stack([np.zeros_like(size), second, third + (third >= second)], 1)
     anchors = start[:, None] + (rng.integers(size)[:, None] + steps) % size[:, None]  # [planted, 3]
-    sources = np.arange(count + len(owner), dtype=np.int32).repeat(np.append(graphs.degrees, np.full(len(owner), 3)))
-    pairs = np.stack([sources, np.append(graphs.neighbours, anchors.astype(np.int32))], 1)
+    targets = np.arange(count + len(owner), dtype=np.int32).repeat(np.append(graphs.degrees, np.full(len(owner), 3)))
+    pairs = np.stack([np.append(graphs.neighbours, anchors.astype(np.int32)), targets], 1)
 
     # Attributes are borrowed within the graph, so that none of a test graph's reach training.
     nodes = _extended(graphs.nodes, graphs.nodes.attributes[start + rng.integers(size)], rng)
@@ -46,6 +44,7 @@ def plant(graphs: GraphSet, share: float, seed: int) -> GraphSet:
 
 def _extended(old: Annotations, attributes: np.ndarray, rng: np.random.Generator) -> Annotations:
     """`old`, then a row of uniformly random labels for each row of `attributes`."""
-    choices = np.array([max(len(values), 1) for values in old.vocabulary.values()], dtype=np.int64)
+    vocabulary = {name: values or ["0"] for name, values in old.vocabulary.items()}  # a set may have no edge at all
+    choices = np.array([len(values) for values in vocabulary.values()], dtype=np.int64)
     labels = rng.integers(choices, size=(len(attributes), len(choices))).astype(old.labels.dtype)
-    return replace(old, labels=np.vstack([old.labels, labels]), attributes=np.vstack([old.attributes, attributes]))
+    return Annotations(np.vstack([old.labels, labels]), vocabulary, np.vstack([old.attributes, attributes]))

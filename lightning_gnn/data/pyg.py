@@ -58,7 +58,7 @@ def read_pyg(source: Iterable[Any], labelled: bool) -> GraphSet:
         _annotations(whole, "x", sizes.sum()),
         _annotations(linked, "edge_attr", len(pairs)),
         errors,
-        **(_targets(graphs) if labelled else unlabelled(len(graphs))),
+        **(_targets(graphs) if labelled and graphs else unlabelled(len(graphs))),
     )
 
 

@@ -76,10 +76,10 @@ def _check_learnable(graphs: GraphSet, split: Split, usable: int) -> None:
                 f"The split ({split.description}) leaves its {part} part empty: "
                 f"{usable} of the {len(graphs)} graphs have nodes and a label."
             )
-    y = graphs.y[split.train]
-    varied = ((y == 0).any(0) & (y == 1).any(0)).any() if graphs.tasks else y.min() < y.max()
-    if not varied:
-        raise UserError(f"The {len(y)} training graphs all have the same label. Training needs two classes or more.")
+    if not graphs.labels_vary(split.train):
+        raise UserError(
+            f"The training graphs ({len(split.train)}) all have the same label. Training needs two classes."
+        )
 
 
 def _stratified(graphs: GraphSet, ids: np.ndarray, fold: int, folds: int, rng: np.random.Generator) -> list[np.ndarray]:

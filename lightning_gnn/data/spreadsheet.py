@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from lightning_gnn.data.graphset import GraphSet
-from lightning_gnn.data.molecules import pack_molecules, parse_smiles
+from lightning_gnn.data.molecules import NO_MOLECULE, pack_molecules, parse_smiles
 from lightning_gnn.data.targets import read_targets, unlabelled
 from registry.errors import UserError, unknown
 
@@ -28,10 +28,10 @@ def read_spreadsheet(path: Path, smiles_column: str, label_columns: Sequence[str
     header, rows = _table(text, smiles_column, path)
     where = _find(header, smiles_column, path, "smiles_column")
     smiles = [cells[where] for _, cells in rows]
-    molecules, errors = parse_smiles([cells[where] if not any(cells[len(header) :]) else "" for _, cells in rows])
+    molecules, errors = parse_smiles(smiles)
     for i, (_, cells) in enumerate(rows):
-        if any(cells[len(header) :]):
-            errors[i] = "the row has more cells than the header"
+        if any(cells[len(header) :]):  # a stray delimiter may have moved the columns
+            molecules[i], errors[i] = NO_MOLECULE, "the row has more cells than the header"
 
     columns = {}
     for name in label_columns:
@@ -44,9 +44,9 @@ def read_spreadsheet(path: Path, smiles_column: str, label_columns: Sequence[str
 
     atoms, bonds = zip(*molecules, strict=True)
     return pack_molecules(
-        np.array([len(rows) for rows in atoms]),
+        np.array([len(table) for table in atoms]),
         np.concatenate(atoms),
-        np.array([len(rows) for rows in bonds]),
+        np.array([len(table) for table in bonds]),
         np.concatenate(bonds),
         smiles=smiles,
         errors={i: f"line {rows[i][0]}: {reason}" for i, reason in errors.items()},

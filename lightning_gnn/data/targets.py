@@ -1,15 +1,17 @@
 """From labels as the user wrote them to classes, or to several yes-or-no tasks."""
 
 from collections.abc import Mapping, Sequence
+from itertools import permutations
 from typing import TypedDict
+from unicodedata import normalize
 
 import numpy as np
 
 from registry.errors import UserError
 
-MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "-", "?"}
+MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "?"}
 POSITIVE = {1, "active", "true", "yes", "y", "positive", "pos", "+"}
-NEGATIVE = {0, -1, "inactive", "false", "no", "n", "negative", "neg"}
+NEGATIVE = {0, -1, "inactive", "false", "no", "n", "negative", "neg", "-"}
 NEGATIONS = ("non", "non-", "non ", "non_", "not ", "not_", "in", "im", "un")
 
 Meaning = float | str
@@ -45,12 +47,13 @@ def read_targets(columns: Mapping[str, Sequence[str]], source: object) -> Target
 
 def _meanings(cells: Sequence[str]) -> dict[str, Meaning]:
     """What each distinct label means: `1` and `1.0` are one class, and so are `Active` and `active`."""
+    words = {cell: " ".join(normalize("NFKC", cell).casefold().split()).rstrip(".") for cell in dict.fromkeys(cells)}
+    missing = MISSING if "+" in words.values() else MISSING | {"-"}
     meanings: dict[str, Meaning] = {}
-    for cell in dict.fromkeys(cells):
-        word = " ".join(cell.casefold().split())
-        if word not in MISSING:
+    for cell, word in words.items():
+        if word not in missing:
             try:
-                meanings[cell] = float(word)
+                meanings[cell] = float(word.replace(",", "."))
             except ValueError:
                 meanings[cell] = word
     return meanings
@@ -80,9 +83,12 @@ def _task(cells: Sequence[str], where: str) -> np.ndarray:
     """One task's labels as float32 [G]: 1, 0, or NaN where missing."""
     meanings = _meanings(cells)
     seen = set(meanings.values())
-    positive = {label for label in seen if label in POSITIVE or any(_is_positive(label, o) for o in seen - {label})}
-    positive -= NEGATIVE
-    if len(seen) > 2 or (len(positive) != len(seen) - 1 and seen - POSITIVE - NEGATIVE) or seen == {0, -1}:
+    if len(seen) == 2:
+        positive = {one for one, other in permutations(seen) if one in POSITIVE or _is_positive(one, other)} - NEGATIVE
+        evident = len(positive) == 1
+    else:
+        positive, evident = seen & POSITIVE, len(seen) < 2 and seen <= POSITIVE | NEGATIVE
+    if not evident:
         shown = ", ".join(cell.strip() for cell in list(meanings)[:5])
         raise UserError(f"{where} holds {shown}. With several label columns, each must be yes or no, such as 1 and 0.")
     values = {cell: float(meaning in positive) for cell, meaning in meanings.items()}

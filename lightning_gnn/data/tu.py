@@ -74,9 +74,8 @@ def _targets(files: dict[str, Member], rows: list[list[str]], count: int) -> Tar
 def _annotations(files: dict[str, Member], kind: str, count: int) -> Annotations:
     labels = attributes = None
     if file := files.get(f"{kind}_labels"):
-        labels = file.numbers(np.float64)  # numpy's savetxt writes 1 as 1.0e+00
+        labels = file.numbers(np.int64)
         file.expect_rows(len(labels), count, f"{kind}s")
-        file.refuse(labels != labels.round(), f"a label is a whole number; others belong in NAME_{kind}_attributes.txt")
     if file := files.get(f"{kind}_attributes"):
         attributes = file.numbers(np.float32)
         file.expect_rows(len(attributes), count, f"{kind}s")

@@ -1,0 +1,191 @@
+import json
+
+import lightning
+import networkx as nx
+import numpy as np
+import pytest
+import torch
+from jsonargparse import ArgumentParser
+from sklearn.utils.class_weight import compute_class_weight
+from torch_geometric.data import Data
+
+from lightning_gnn.data import GraphDataModule, load
+from lightning_gnn.data.splits import make_split
+from registry.errors import UserError
+
+
+def labelled(labels):
+    return [Data(num_nodes=1, y=label) for label in labels]
+
+
+def ready(*args, **options):
+    data = GraphDataModule(*args, **options)
+    data.setup()
+    return data
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_random_splits_are_stratified_partitions(seed):
+    rng = np.random.default_rng(seed)
+    classes = rng.integers(2, 15)
+    y = np.append([0, 1] * 4, rng.choice(classes, rng.integers(1, 400), p=rng.dirichlet(np.ones(classes))))
+    graphs = load(labelled(y))
+    parts = make_split(graphs, "random", seed=seed).to_dict()
+    assert sorted(np.concatenate(list(parts.values()))) == list(range(len(y)))
+    for part, share in zip(parts.values(), (0.81, 0.09, 0.1), strict=True):
+        assert abs(len(part) - share * len(y)) < 2
+        assert np.abs(np.bincount(y[part], minlength=y.max() + 1) - share * np.bincount(y)).max() < 2
+    assert parts == make_split(graphs, "random", seed=seed).to_dict() != make_split(graphs, "random", seed=99).to_dict()
+
+
+@pytest.mark.parametrize("folds", [2, 5, 12])
+def test_each_graph_tests_in_one_fold(folds):
+    graphs = load(labelled(np.arange(61) % 3))
+    splits = [make_split(graphs, "kfold", fold, folds) for fold in range(folds)]
+    assert sorted(np.concatenate([split.test for split in splits])) == list(range(61))
+    for split in splits:
+        assert sorted([*split.train, *split.val, *split.test]) == list(range(61))
+
+
+def test_a_rare_task_reaches_every_part():
+    y = torch.stack([torch.arange(300) % 2, torch.arange(300) < 20], 1).float()
+    data = ready(labelled(y), weight_classes=True)
+    assert [y[part, 1].sum() for part in data.split.to_dict().values()] == [17, 1, 2]
+    assert (data.schema.metric, data.schema.class_weights[1]) == ("roc_auc", (243 - 17) / 17)
+
+
+@pytest.mark.parametrize(("rare", "metric"), [(80, "accuracy"), (30, "roc_auc"), (1, "accuracy")])
+def test_imbalance_chooses_the_metric_and_weights(rare, metric):
+    data = ready(labelled([0] * (200 - rare) + [1] * rare), weight_classes=True)
+    expected = compute_class_weight("balanced", classes=np.arange(2), y=data.graphs.y[data.split.train])
+    assert (data.schema.metric, data.schema.class_weights) == (metric, pytest.approx(expected))
+
+
+def test_split_files(mirror, tmp_path):
+    source, parts = labelled([0, 1] * 3), {"train": [0, 1, 2], "val": [3], "test": [4, 5]}
+    (tmp_path / "split.json").write_text(json.dumps(parts), encoding="utf-8-sig")
+    assert ready(source, split=tmp_path / "split.json").split.to_dict() == parts
+    folds = [{"test": [k], "model_selection": [{"train": [3, 2], "validation": [4]}]} for k in range(2)]
+    (mirror / "splits/own.json").write_text(json.dumps(folds))
+    data = ready(source, split="splits/own.json", fold=1)
+    assert data.split.to_dict() == {"train": [2, 3], "val": [4], "test": [1]}
+    assert (data.split.description, data.options["split"]) == ("fold 1 of own.json", "splits/own.json")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"train": [0, 1], "val": [2], "test": [1, 3]}', "train and test overlap in 1 graphs"),
+        ('{"train": [0, 1, 1], "val": [2], "test": [3]}', "more than once"),
+        ('{"train": [0, 1], "val": [2], "test": [4]}', "from 0 to 3"),
+        ('{"train": [0, 1], "val": [2], "test": [-1]}', "lists -1"),
+        ('{"train": [0, 1], "val": [], "test": [3]}', "val part empty"),
+        ('{"train": [0, 2], "val": [1], "test": [3]}', "the same label"),
+        ('{"train": [0, 1], "test": [3]}', "must hold"),
+        ("[0, 1]", "must hold"),
+        ("{", "cannot be read as JSON"),
+    ],
+)
+def test_bad_split_files(tmp_path, text, message):
+    (tmp_path / "split.json").write_text(text)
+    with pytest.raises(UserError, match=message):
+        ready(labelled([0, 1, 0, 1]), split=str(tmp_path / "split.json"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"split": "randon"}, "Did you mean random"),
+        ({"split": "absent.json"}, "no split file"),
+        ({"split": "official"}, "Only OGB"),
+        ({"split": "scaffold"}, "needs molecules"),
+        ({"split": "kfold", "fold": 10}, "from 0 to 9"),
+        ({"fold": 1}, "has no folds"),
+        ({"batch_size": 0}, "at least 1"),
+        ({"planted": 7}, "between 0 and 1"),
+        ({"dataset": labelled([0, 1])}, "part empty"),
+        ({"dataset": labelled([1] * 30)}, "the same label"),
+        ({"dataset": None}, "given in Python"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(UserError, match=message):
+        ready(**options)
+
+
+@pytest.mark.parametrize("early", [True, False])
+def test_a_checkpoint_brings_its_split_and_schema(random_graphs, tmp_path, early):
+    source = random_graphs(40)
+    first = ready(source, split_seed=3, degree=False, weight_classes=True)
+    torch.save(first.state_dict(), tmp_path / "state.pt")
+    state = torch.load(tmp_path / "state.pt", weights_only=True)
+    second = GraphDataModule(source) if early else ready(source)
+    second.load_state_dict(state)
+    batches = second.test_dataloader()
+    assert (second.split.to_dict(), second.schema) == (first.split.to_dict(), first.schema)
+    assert next(iter(batches)).graphs.x.equal(next(iter(first.test_dataloader())).graphs.x)
+    second.load_state_dict(state)
+    assert second.test_dataloader() is batches
+    with pytest.raises(UserError, match="its split does not apply"):
+        ready(source[::-1]).load_state_dict(state)
+
+
+def test_options_parse_from_a_command_line(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    parser = ArgumentParser()
+    parser.add_class_arguments(GraphDataModule, "data")
+    config = parser.parse_args(["--data.dataset=m.csv", "--data.label_columns=[a, b]", "--data.degree=false"])
+    options = GraphDataModule(**config.data).options
+    assert options == config.data.as_dict() | {"dataset": str(tmp_path / "m.csv"), "label_columns": ["a", "b"]}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_plain_trainer_sees_each_graph_once():
+    class Recorder(lightning.LightningModule):
+        def test_step(self, batch):
+            seen.extend(batch.ids.tolist())
+
+    seen, data = [], GraphDataModule()
+    lightning.Trainer(accelerator="cpu", barebones=True).test(Recorder(), datamodule=data, verbose=False)
+    assert seen == data.split.test.tolist() and len(seen) == 60
+
+
+def test_the_motif_alone_decides_the_class():
+    graphs = load("motifs")
+    shapes = {"bowtie": nx.windmill_graph(2, 3), "clique": nx.complete_graph(5), "wheel": nx.wheel_graph(5)}
+    for i in range(0, 600, 7):
+        graph, motif = nx.Graph(graphs.edge_index(i).T.tolist()), graphs.motif[graphs.node_range(i)]
+        assert nx.is_isomorphic(graph.subgraph(np.flatnonzero(motif)), shapes[graphs.classes[graphs.y[i]]])
+        assert nx.is_tree(graph.subgraph(np.flatnonzero(~motif))) and nx.is_connected(graph)
+    assert [graphs.sizes[graphs.y == k].mean() for k in range(3)] == pytest.approx([20] * 3, abs=0.6)
+
+
+def test_planting_adds_nodes_and_changes_no_others(random_graphs):
+    source = random_graphs(200, largest=30)
+    for graph in source:
+        graph.x[:, 0] *= torch.arange(graph.num_nodes) == 0  # so that a uniform label is mostly a rare one
+    clean, data = ready(source), ready(source, planted=0.07)
+    graphs = data.graphs
+    assert (data.fingerprint, data.split.to_dict()) == (clean.fingerprint, clean.split.to_dict())
+    assert graphs.planted.sum() / clean.graphs.sizes.sum() == pytest.approx(0.07, abs=0.005)
+    assert np.bincount(graphs.nodes.labels[graphs.planted, 0]) / graphs.planted.sum() == pytest.approx(
+        [1 / 3] * 3, abs=0.1
+    )
+    np.testing.assert_array_equal(graphs.nodes.labels[~graphs.planted], clean.graphs.nodes.labels)
+    for i, graph in enumerate(source):
+        edges, planted = graphs.edge_index(i), graphs.planted[graphs.node_range(i)]
+        assert edges[:, ~planted[edges].any(0)].tolist() == graph.edge_index.tolist()
+        assert graphs.edges.labels[graphs.edge_rows(i)][~planted[edges].any(0)].tolist() == graph.edge_attr.tolist()
+        assert (graphs.degrees[graphs.node_range(i)][planted] == min(3, graph.num_nodes)).all()
+    batch = next(iter(data.test_dataloader())).to("cpu")
+    assert batch.planted.tolist() == [flag for i in batch.ids for flag in graphs.planted[graphs.node_range(i)]]
+    assert graphs.fingerprint == ready(source, planted=0.07).graphs.fingerprint
+    assert graphs.fingerprint != ready(source, planted=0.07, split_seed=1).graphs.fingerprint
+
+
+def test_planted_attributes_come_from_the_same_graph():
+    edge = torch.tensor([[0], [1]])
+    source = [Data(torch.full((4, 1), i + 0.5), edge, torch.tensor([i + 0.5]), i % 2) for i in range(10)]
+    graphs = ready(source, planted=0.5).graphs
+    assert graphs.nodes.attributes[:, 0].tolist() == [i + 0.5 for i in range(10) for _ in range(6)]
+    assert graphs.edges.attributes[:, 0].tolist() == [i + 0.5 for i in range(10) for _ in range(14)]
