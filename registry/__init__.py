@@ -1,5 +1,6 @@
 """All that a pool's author needs: the batch type, the contract, the table of pools and the conformance check."""
 
+from registry.checks import CheckResult, check_pool, run_checks
 from registry.graphs import Graphs
 from registry.pool import Pool, Pooled
 from registry.table import build_pool, get_pool, load_plugins, register_pool, registered_pools
@@ -7,13 +8,16 @@ from registry.table import build_pool, get_pool, load_plugins, register_pool, re
 from registry import pools  # isort: skip  (the built-in pools import the names above, as any plugin does)
 
 __all__ = [
+    "CheckResult",
     "Graphs",
     "Pool",
     "Pooled",
     "build_pool",
+    "check_pool",
     "get_pool",
     "load_plugins",
     "pools",
     "register_pool",
     "registered_pools",
+    "run_checks",
 ]

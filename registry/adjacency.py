@@ -1,5 +1,7 @@
-"""The two ways in which a batch stores its edges. Row i of either lists the edges that arrive at node i."""
+"""The ways in which a batch stores its edges. Row i of each lists the edges that arrive at node i."""
 
+import math
+import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,9 +9,19 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from registry.linear import apply_linear, sum_rows
+from registry.linear import Map, apply_learned, apply_linear, row_pointers, sum_rows
+from registry.segments import Segments
 
-_NO_DEGREE = 1e-12  # keeps 1 / sqrt(degree) and its gradient finite on isolated nodes
+
+def as_divisor(weight: Tensor) -> Tensor:
+    """A sum of edge weights, infinite where there are none: dividing by it then gives 0, and a gradient of 0."""
+    return torch.threshold(weight, 1e-12, math.inf)
+
+
+def normalize_blocks(blocks: Tensor) -> Tensor:
+    """D^-½ A D^-½ for each matrix of [B, K, K]."""
+    scale = as_divisor(blocks.sum(2, keepdim=True)).rsqrt()
+    return blocks * scale * scale.mT
 
 
 class Adjacency(ABC):
@@ -23,11 +35,31 @@ class Adjacency(ABC):
     def degree(self) -> Tensor:
         """[N]: the weight that arrives at each node."""
 
-    @abstractmethod
-    def propagate(self, h: Tensor, normalize: bool, self_loops: bool) -> Tensor: ...
+    @property
+    def squared_degree(self) -> Tensor:
+        """[N]: as `degree`, with each weight squared."""
+        edges = self.sparse
+        return self.degree if edges.weight is None else edges.incoming.sum(edges.weight.square())
 
     @abstractmethod
-    def to(self, device: torch.device) -> "Adjacency": ...
+    def times(self, h: Tensor) -> Tensor:
+        """A h."""
+
+    def propagate(self, h: Tensor, normalize: bool, self_loops: bool) -> Tensor:
+        return self._operator(normalize, self_loops, h.dtype)(h)
+
+    def to(self, device: torch.device) -> "Adjacency":
+        return self.sparse.to(device)
+
+    def _operator(self, normalize: bool, self_loops: bool, dtype: torch.dtype) -> Map:
+        def product(h: Tensor) -> Tensor:
+            return self.times(h) + h if self_loops else self.times(h)
+
+        if not normalize:
+            return product
+        degree = self.degree.to(dtype)
+        scale = (degree + 1 if self_loops else as_divisor(degree)).rsqrt()[:, None]
+        return lambda h: product(h * scale) * scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +76,17 @@ class SparseAdjacency(Adjacency):
     def from_edges(cls, edges: Tensor, nodes: int, weight: Tensor | None, attr: Tensor | None) -> "SparseAdjacency":
         source, target = edges
         order = (target * nodes + source).argsort(stable=True)
-        rowptr = torch.searchsorted(target[order], torch.arange(nodes + 1, device=edges.device))
-        return cls(rowptr, source[order], _select(weight, order), _select(attr, order))
+        rowptr = row_pointers(target.index_select(0, order), nodes)
+        return cls(rowptr, source.index_select(0, order), _select(weight, order), _select(attr, order))
 
     @property
     def sparse(self) -> "SparseAdjacency":
         return self
+
+    @cached_property
+    def incoming(self) -> Segments:
+        """The E edges in N runs, one for each target."""
+        return Segments(self.rowptr.diff().cpu().numpy(), self.rowptr.device)
 
     @cached_property
     def target(self) -> Tensor:
@@ -65,22 +102,41 @@ class SparseAdjacency(Adjacency):
             return self.rowptr.diff().to(torch.get_default_dtype())
         return self.weight.new_zeros(len(self.rowptr) - 1).index_add(0, self.target, self.weight)
 
-    def propagate(self, h: Tensor, normalize: bool, self_loops: bool) -> Tensor:
-        def product(h: Tensor) -> Tensor:
-            h = h if scale is None else h * scale
-            out = sum_rows(h, self.source, self.rowptr, self.weight)
-            out = out + h if self_loops else out
-            return out if scale is None else out * scale
+    def transposed(self, columns: int) -> "SparseAdjacency":
+        rows, order = self.source.sort(stable=True)
+        return SparseAdjacency(
+            row_pointers(rows, columns), self.target.index_select(0, order), _select(self.weight, order)
+        )
 
-        scale = (self.degree.to(h.dtype) + (self_loops or _NO_DEGREE)).rsqrt()[:, None] if normalize else None
-        return apply_linear(h, product, product) if self.symmetric else product(h)
+    @cached_property
+    def _reversed(self) -> "SparseAdjacency":
+        return self.transposed(len(self.rowptr) - 1)
+
+    def plain_times(self, h: Tensor) -> Tensor:
+        """A h, with no backward pass of its own."""
+        return sum_rows(h, self.source, self.rowptr, self.weight)
+
+    def times(self, h: Tensor) -> Tensor:
+        return apply_learned(h, self.plain_times, lambda grad: self._reversed.plain_times(grad))
+
+    def propagate(self, h: Tensor, normalize: bool, self_loops: bool) -> Tensor:
+        operator = self._operator(normalize, self_loops, h.dtype)
+        return apply_linear(h, operator, operator) if self.symmetric else operator(h)
+
+    def coo(self, columns: int, dtype: torch.dtype) -> Tensor:
+        weight = torch.ones_like(self.source, dtype=dtype) if self.weight is None else self.weight.to(dtype)
+        shape = len(self.rowptr) - 1, columns
+        return torch.sparse_coo_tensor(
+            self.edge_index.flip(0), weight, shape, check_invariants=False, is_coalesced=True
+        )
 
     def keep(self, mask: Tensor, kept: Tensor) -> "SparseAdjacency":
         """The edges among the nodes where `mask` [N] holds; `kept` lists those nodes."""
         renumbered = mask.cumsum(0).sub_(1)
         survives = mask.index_select(0, self.source).logical_and_(mask.index_select(0, self.target))
         edges = survives.nonzero().view(-1)
-        rowptr = torch.searchsorted(edges, torch.cat([self.rowptr.index_select(0, kept), self.rowptr[-1:]]))
+        earlier = torch.constant_pad_nd(survives, (1, 0)).cumsum(0)  # [E + 1]: the survivors before each edge
+        rowptr = earlier.index_select(0, torch.cat([self.rowptr.index_select(0, kept), self.rowptr[-1:]]))
         source = renumbered.index_select(0, self.source.index_select(0, edges))
         return SparseAdjacency(rowptr, source, _select(self.weight, edges), _select(self.attr, edges), self.symmetric)
 
@@ -94,7 +150,7 @@ class BlockAdjacency(Adjacency):
     """One small dense matrix per graph, as a soft assignment to K clusters leaves it."""
 
     blocks: Tensor  # [B, K, K]
-    _operators: dict[tuple[bool, bool], Tensor] = field(default_factory=dict)
+    _operators: dict[tuple[bool, bool], "BlockAdjacency"] = field(default_factory=dict)
 
     @cached_property
     def sparse(self) -> SparseAdjacency:
@@ -108,20 +164,56 @@ class BlockAdjacency(Adjacency):
     def degree(self) -> Tensor:
         return self.blocks.sum(2).view(-1)
 
+    @property
+    def squared_degree(self) -> Tensor:
+        return self.blocks.square().sum(2).view(-1)
+
+    def times(self, h: Tensor) -> Tensor:
+        return torch.bmm(self.blocks, h.reshape(*self.blocks.shape[:2], -1)).view(h.shape)
+
     def propagate(self, h: Tensor, normalize: bool, self_loops: bool) -> Tensor:
         if (normalize, self_loops) not in self._operators:
             blocks = self.blocks
             if self_loops:
                 blocks = blocks + torch.eye(blocks.shape[1], device=blocks.device)
-            if normalize:
-                scale = (blocks.sum(2, keepdim=True) + _NO_DEGREE).rsqrt()
-                blocks = blocks * scale * scale.mT
-            self._operators[normalize, self_loops] = blocks
-        blocks = self._operators[normalize, self_loops]
-        return torch.bmm(blocks, h.reshape(*blocks.shape[:2], -1)).view(h.shape)
+            self._operators[normalize, self_loops] = BlockAdjacency(normalize_blocks(blocks) if normalize else blocks)
+        return self._operators[normalize, self_loops].times(h)
 
     def to(self, device: torch.device) -> "BlockAdjacency":
         return BlockAdjacency(self.blocks.to(device))
+
+
+@dataclass(frozen=True, eq=False)
+class ProductAdjacency(Adjacency):
+    """SᵀAS for a sparse S, left as its factors until the edges are asked for: around a hub it is nearly dense."""
+
+    s_transposed: SparseAdjacency  # clusters × nodes
+    inner: Adjacency
+    s: SparseAdjacency  # nodes × clusters
+    dtype: torch.dtype
+
+    @cached_property
+    def sparse(self) -> SparseAdjacency:
+        nodes, clusters = len(self.s.rowptr) - 1, len(self.s_transposed.rowptr) - 1
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")  # torch's own use of it
+            right = torch.sparse.mm(self.inner.sparse.coo(nodes, self.dtype), self.s.coo(clusters, self.dtype))
+            product = torch.sparse.mm(self.s_transposed.coo(nodes, self.dtype), right).coalesce()
+        target, source = product.indices()
+        return SparseAdjacency(row_pointers(target, clusters), source, product.values())
+
+    @cached_property
+    def degree(self) -> Tensor:
+        ones = torch.ones_like(self.s_transposed.rowptr[1:], dtype=self.dtype)
+        return self.times(ones[:, None]).view(-1)
+
+    def gather(self, h: Tensor) -> Tensor:
+        """Sᵀh: from nodes to clusters."""
+        return apply_learned(h, self.s_transposed.plain_times, self.s.plain_times)
+
+    def times(self, h: Tensor) -> Tensor:
+        on_nodes = apply_learned(h, self.s.plain_times, self.s_transposed.plain_times)
+        return self.gather(self.inner.propagate(on_nodes, False, False))
 
 
 def _select(values: Tensor | None, index: Tensor) -> Tensor | None:

@@ -14,10 +14,23 @@ def sum_rows(h: Tensor, rows: Tensor, ptr: Tensor, weight: Tensor | None = None)
 
     `embedding_bag` computes just this on every device, several times as fast as `torch.sparse` on the CPU.
     """
-    weight = None if weight is None else weight.to(h.dtype)
+    weight = None if weight is None else weight.to(h.dtype).contiguous()
     if h.dim() != 2:
         return sum_rows(h.reshape(len(h), h.shape[1:].numel()), rows, ptr, weight).view(-1, *h.shape[1:])
     return torch.embedding_bag(h.contiguous(), rows, ptr, False, 0, False, weight, True)[0]
+
+
+def max_rows(h: Tensor, rows: Tensor, ptr: Tensor) -> Tensor:
+    """As `sum_rows`, with the largest value in each column, or 0 where there are no rows."""
+    flat = h.reshape(len(h), h.shape[1:].numel())
+    return torch.nn.functional.embedding_bag(rows, flat, ptr, mode="max", include_last_offset=True).view(
+        -1, *h.shape[1:]
+    )
+
+
+def row_pointers(ascending_rows: Tensor, count: int) -> Tensor:
+    """[count + 1]: the `ptr` of a CSR matrix, from the row of each entry."""
+    return torch.bincount(ascending_rows + 1, minlength=count + 1).cumsum(0)
 
 
 def apply_linear(h: Tensor, linear: Map, transposed: Map) -> Tensor:
@@ -25,6 +38,24 @@ def apply_linear(h: Tensor, linear: Map, transposed: Map) -> Tensor:
     if h.requires_grad and torch.is_grad_enabled():
         return _Linear.apply(h, linear, transposed)
     return linear(h)
+
+
+def apply_learned(h: Tensor, linear: Map, transposed: Map) -> Tensor:
+    """As `apply_linear`, for a map whose own weights may need a gradient. Autograd still finds theirs."""
+    if h.requires_grad and torch.is_grad_enabled():
+        return _InputGradient.apply(linear(h.detach()), h, transposed)
+    return linear(h)
+
+
+class _InputGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, out: Tensor, h: Tensor, transposed: Map) -> Tensor:
+        ctx.transposed = transposed
+        return out.detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        return grad, ctx.transposed(grad), None
 
 
 class _Linear(torch.autograd.Function):

@@ -6,7 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from registry.linear import apply_linear, sum_rows
+from registry.linear import apply_linear, max_rows, sum_rows
+
+_TIE = 4e-6  # scores this close, relative to their own size or their run's mean size, differ by rounding alone
+_FAR = 32.0  # beyond asinh of any finite score over its run's mean size
 
 
 class Segments:
@@ -15,6 +18,11 @@ class Segments:
     def __init__(self, sizes: np.ndarray, device: torch.device) -> None:
         self.sizes = sizes
         self.device = device
+
+    @classmethod
+    def from_index(cls, index: Tensor, runs: int = 0) -> "Segments":
+        """From each row's run, ascending. There are at least `runs` runs."""
+        return cls(np.bincount(index.cpu().numpy(), minlength=runs), index.device)
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -36,7 +44,11 @@ class Segments:
     @cached_property
     def index(self) -> Tensor:
         """[N]: the run that each row is in."""
-        return self.tensor(np.arange(len(self)).repeat(self.sizes))
+        return self.tensor(self._owner)
+
+    @cached_property
+    def _owner(self) -> np.ndarray:
+        return np.arange(len(self)).repeat(self.sizes)
 
     @cached_property
     def counts(self) -> Tensor:
@@ -66,13 +78,47 @@ class Segments:
         return self.sum(h) / self.counts.view(-1, *[1] * (h.dim() - 1))
 
     def max(self, h: Tensor) -> Tensor:
-        flat = h.reshape(len(h), -1)
-        largest = torch.nn.functional.embedding_bag(self.rows, flat, self.ptr, mode="max", include_last_offset=True)
-        return largest.view(-1, *h.shape[1:])
+        if h.dim() == 1:
+            return h.new_zeros(len(self)).scatter_reduce(0, self.index, h, "amax", include_self=False)
+        return max_rows(h, self.rows, self.ptr)
 
     def spread(self, h: Tensor) -> Tensor:
         """[B, ...] to [N, ...]: each row gets its run's value."""
         return self._spread(h) if h.dim() == 1 else apply_linear(h, self._spread, self._sum)
+
+    def softmax(self, h: Tensor) -> Tensor:
+        """Over each run's rows: [N, ...] to [N, ...]."""
+        if self.common_size:
+            return h.unflatten(0, (-1, self.common_size)).softmax(1).flatten(0, 1)
+        exp = (h - self.spread(self.max(h.detach()))).exp()
+        return exp * self.spread(self.sum(exp).clamp_min(1).reciprocal())  # only an empty run sums to less than 1
+
+    def outer(self, a: Tensor, b: Tensor) -> Tensor:
+        """Each run's aᵀb: [N, K] and [N, C] to [B, K, C]."""
+        if size := self.common_size:
+            return torch.bmm(a.unflatten(0, (-1, size)).mT, b.unflatten(0, (-1, size)))
+        return self.tiles.of_graph.sum(torch.bmm(self.tiles.pad(a).mT, self.tiles.pad(b)))
+
+    def rank(self, score: Tensor) -> Tensor:
+        """[N]: each row's place in its run, from 0 for the highest `score` [N]. Ties go to the earlier row.
+
+        Rounding depends on the batch, so it must not decide between scores that are equal on paper.
+        """
+        # On the host, where the sizes of whatever is chosen are needed next, and where sorting a batch is quick.
+        values, owner = score.detach().cpu().double().numpy(), self._owner
+        total = np.bincount(owner, np.where(np.isfinite(values), np.abs(values), 0), len(self))
+        typical = np.where(total > 0, total, 1) / np.maximum(self.sizes, 1)
+        # asinh turns both kinds of closeness into one, so that a hub's score does not blur all the others.
+        key = 3 * _FAR * owner - np.fmin(np.fmax(np.arcsinh(values / typical[owner]), -_FAR), _FAR)
+        order = key.argsort()
+        key = key[order]
+        tied = key[1:] - key[:-1] <= _TIE
+        if tied.any():
+            shift = np.append(0, (~tied).cumsum()) * len(order)
+            order = np.sort(order + shift) - shift
+        place = np.empty_like(order)
+        place[order] = np.arange(len(order)) - self.offsets[owner]
+        return self.tensor(place)
 
     def _sum(self, h: Tensor) -> Tensor:
         return sum_rows(h, self.rows, self.ptr)

@@ -6,7 +6,7 @@ import importlib.metadata
 import importlib.util
 import inspect
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -61,9 +61,14 @@ def resolve_pool(spec: Spec) -> dict[str, Any]:
 def build_pool(spec: Spec, channels: int, level: int = 0) -> Pool:
     name, given = split_spec(spec)
     pool = get_pool(name)
-    takes = inspect.signature(pool.__init__).parameters
-    from_model = {key: value for key, value in {"channels": channels, "level": level}.items() if key in takes}
-    return pool(**from_model, **validate(f"the pool {name!r}", pool, given))
+    return construct(pool, validate(f"the pool {name!r}", pool, given), channels, level)
+
+
+def construct(pool: type[Pool], options: Mapping[str, Any], channels: int, level: int) -> Pool:
+    """`pool` with its validated `options`, and with `level` if it takes one."""
+    takes_level = "level" in inspect.signature(pool.__init__).parameters
+    from_model = {"channels": channels, "level": level} if takes_level else {"channels": channels}
+    return pool(**from_model, **options)
 
 
 def origin(pool: type[Pool]) -> str:

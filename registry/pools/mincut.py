@@ -2,8 +2,8 @@ import torch
 from pydantic import PositiveInt
 
 from registry import Graphs, Pool, Pooled, register_pool
-
-_EPS = 1e-12
+from registry.adjacency import as_divisor
+from registry.pools.parts import cluster_products, clusters_at, normalized_clusters, trace
 
 
 @register_pool("mincut")
@@ -23,20 +23,16 @@ class MinCut(Pool):
 
     def __init__(self, channels: int, level: int = 0, clusters: PositiveInt = 20) -> None:
         super().__init__()
-        self.assign = torch.nn.Linear(channels, max(clusters >> level, 1))
+        self.assign = torch.nn.Linear(channels, clusters_at(level, clusters))
 
     def forward(self, graphs: Graphs) -> Pooled:
         s = self.assign(graphs.x).softmax(-1)
         k = s.shape[1]
-        products = graphs.outer(s, torch.cat([graphs.x, graphs.propagate(s), s], 1))
-        x, adjacency, gram = products.split([graphs.x.shape[1], k, k], 2)
+        x, adjacency, gram = cluster_products(graphs, s, s)
         eye = torch.eye(k, device=s.device, dtype=s.dtype)
 
         volume = graphs.sum(graphs.degree * s.square().sum(1))
-        cut = -adjacency.diagonal(dim1=1, dim2=2).sum(1) / (volume + _EPS)
+        cut = -trace(adjacency) / as_divisor(volume)
         unit_gram = gram / torch.linalg.vector_norm(gram, dim=(1, 2), keepdim=True)
         orthogonality = torch.linalg.vector_norm(unit_gram - eye / k**0.5, dim=(1, 2))
-
-        adjacency = adjacency * (1 - eye)
-        scale = (adjacency.sum(2, keepdim=True) + _EPS).rsqrt()
-        return Pooled(Graphs.from_dense(x, adjacency * scale * scale.mT), {"cut": cut, "orthogonality": orthogonality})
+        return Pooled(normalized_clusters(x, adjacency), {"cut": cut, "orthogonality": orthogonality})

@@ -1,5 +1,6 @@
 from typing import Annotated
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -11,8 +12,14 @@ Ratio = Annotated[float, Field(gt=0, le=1)]
 
 def top_share(graphs: Graphs, score: Tensor, ratio: float) -> Tensor:
     """[N]: whether a node is among the ⌈ratio · n⌉ best of its graph by `score` [N]."""
-    quota = graphs.sizes.double() * ratio * (1 - 1e-12)  # 0.7 × 10 must not round up to 8
-    return graphs.rank(score) < graphs.spread(quota)
+    sizes = graphs.nodes.sizes
+    quota = np.ceil(sizes * ratio * (1 - 1e-12)).astype(np.int64)  # 0.28 × 25 must not round up to 8
+    return graphs.rank(score) < graphs.nodes.tensor(quota.repeat(sizes))
+
+
+def keep_gated(graphs: Graphs, score: Tensor, ratio: float) -> Graphs:
+    """The `top_share` of the nodes, scaled by tanh(`score`), through which the score is learned."""
+    return graphs.replace(x=graphs.x * score.tanh()[:, None]).keep(top_share(graphs, score, ratio))
 
 
 @register_pool("topk")
@@ -32,5 +39,4 @@ class TopK(Pool):
 
     def forward(self, graphs: Graphs) -> Pooled:
         score = graphs.x @ (self.direction / self.direction.norm())
-        gated = graphs.replace(x=graphs.x * score.tanh()[:, None])
-        return Pooled(gated.keep(top_share(graphs, score, self.ratio)))
+        return Pooled(keep_gated(graphs, score, self.ratio))

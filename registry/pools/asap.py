@@ -1,0 +1,74 @@
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+from registry import Graphs, Pool, Pooled, register_pool
+from registry.pools.topk import Ratio, top_share
+from registry.segments import Segments
+
+
+@register_pool("asap")
+class ASAP(Pool):
+    """Form a cluster around every node by attention to its neighbours, and keep the fittest clusters.
+
+    With a self-loop on every node, Sⱼᵢ = softmaxⱼ LeakyReLU(q · maxₖ xₖ + w · xⱼ + b) over i's neighbours j and k.
+    The clusters C = SᵀX are gated by their fitness, sigmoid(cᵢ · u₁ + Σⱼ Aᵢⱼ (cⱼ · u₂ − cᵢ · u₃)), and joined by SᵀAS.
+
+    Args:
+        ratio: The share of each graph's clusters to keep, rounded up.
+        max_memberships: In SᵀAS a node counts in at most this many clusters: its own, then those with its largest
+            shares. Without a bound, a hub would link all its neighbours in pairs. It changes nothing where every
+            node has fewer neighbours than this.
+    """
+
+    citation = (
+        "Ranjan, Sanyal and Talukdar, ASAP: Adaptive Structure Aware Pooling for Learning Hierarchical Graph "
+        "Representations, AAAI 2020"
+    )
+
+    def __init__(self, channels: int, ratio: Ratio = 0.5, max_memberships: PositiveInt = 64) -> None:
+        super().__init__()
+        self.ratio = ratio
+        self.max_memberships = max_memberships
+        self.query = torch.nn.Linear(channels, 1)
+        self.key = torch.nn.Linear(channels, 1, bias=False)
+        self.fitness = torch.nn.Linear(channels, 3)
+
+    def forward(self, graphs: Graphs) -> Pooled:
+        graphs = _with_self_loops(graphs)
+        member, centre = graphs.edge_index
+        query, key = self.query(graphs.neighbour_max(graphs.x)).view(-1), self.key(graphs.x).view(-1)
+        logit = query.index_select(0, centre) + key.index_select(0, member)
+        share = graphs.incoming.softmax(torch.nn.functional.leaky_relu(logit, 0.2))
+        x = graphs.replace(edge_weight=share).propagate(graphs.x)
+
+        own, given, taken = self.fitness(x).split(1, 1)
+        fitness = own + graphs.propagate(given) - graphs.degree[:, None] * taken
+        fit = top_share(graphs, fitness.view(-1), self.ratio)
+
+        entries = fit.index_select(0, centre).nonzero().view(-1)
+        s = self._assignment(member[entries], centre[entries], share.index_select(0, entries), len(x))
+        return Pooled(graphs.coarsen(s).replace(x=(x * fitness.sigmoid()).index_select(0, fit.nonzero().view(-1))))
+
+    def _assignment(self, member: Tensor, centre: Tensor, share: Tensor, nodes: int) -> Tensor:
+        """S as a sparse [N, N], from entries in order of centre, less those beyond `max_memberships`."""
+        member, order = member.sort(stable=True)
+        memberships = Segments.from_index(member)
+        if memberships.sizes.max() > self.max_memberships:
+            within = (
+                memberships.rank(share[order].masked_fill(centre[order] == member, torch.inf)) < self.max_memberships
+            )
+            member, order = member[within], order[within]
+        entries, share = torch.stack([member, centre[order]]), share.index_select(0, order)
+        return torch.sparse_coo_tensor(entries, share, (nodes, nodes), check_invariants=False, is_coalesced=True)
+
+
+def _with_self_loops(graphs: Graphs) -> Graphs:
+    """The same graphs with a loop of weight 1 on each node that has none."""
+    edges, weight = graphs.edge_index, graphs.edge_weight
+    lacking = torch.ones_like(graphs.batch, dtype=torch.bool).index_fill_(0, edges[0][edges[0] == edges[1]], False)
+    loops = lacking.nonzero().T.expand(2, -1)
+    if not loops.numel():
+        return graphs
+    weight = None if weight is None else torch.cat([weight, weight.new_ones(loops.shape[1])])
+    return Graphs.from_edges(graphs.x, torch.cat([edges, loops], 1), graphs.batch, weight)

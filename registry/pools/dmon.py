@@ -1,0 +1,34 @@
+import torch
+from pydantic import PositiveInt
+
+from registry import Graphs, Pool, Pooled, register_pool
+from registry.adjacency import as_divisor
+from registry.pools.parts import cluster_products, clusters_at, normalized_clusters, trace
+
+
+@register_pool("dmon")
+class DMoN(Pool):
+    """Cluster nodes softly, towards the highest modularity.
+
+    modularity = −tr(SᵀAS − SᵀddᵀS / 2m) / 2m for degrees d and m edges, collapse = √K / n · ‖Σᵢ Sᵢ‖ − 1. The pooled
+    features are SELU(SᵀX). The pooled adjacency loses its diagonal and is normalised by its degrees.
+
+    Args:
+        clusters: K at the first level. Each further level halves it.
+    """
+
+    citation = "Tsitsulin, Palowitch, Perozzi and Müller, Graph Clustering with Graph Neural Networks, JMLR 2023"
+
+    def __init__(self, channels: int, level: int = 0, clusters: PositiveInt = 20) -> None:
+        super().__init__()
+        self.assign = torch.nn.Linear(channels, clusters_at(level, clusters))
+
+    def forward(self, graphs: Graphs) -> Pooled:
+        s = self.assign(graphs.x).softmax(-1)
+        x, adjacency = cluster_products(graphs, s)
+
+        cluster_degree = adjacency.sum(2)  # Sᵀd, since the rows of S sum to 1
+        volume = as_divisor(cluster_degree.sum(1))
+        modularity = (cluster_degree.square().sum(1) / volume - trace(adjacency)) / volume
+        collapse = torch.linalg.vector_norm(graphs.mean(s), dim=1) * s.shape[1] ** 0.5 - 1
+        return Pooled(normalized_clusters(torch.selu(x), adjacency), {"modularity": modularity, "collapse": collapse})
