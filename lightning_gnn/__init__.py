@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lightning_gnn.data import GraphDataModule
+    from lightning_gnn.data import GraphDataModule, NodeDataModule
     from lightning_gnn.explain import TraP2
     from lightning_gnn.nn import MVP
     from lightning_gnn.training import GraphClassifier, NodeClassifier, TraP2Callback
 
-__all__ = ["MVP", "GraphClassifier", "GraphDataModule", "NodeClassifier", "TraP2", "TraP2Callback"]
+__all__ = ["MVP", "GraphClassifier", "GraphDataModule", "NodeClassifier", "NodeDataModule", "TraP2", "TraP2Callback"]
 
-_PACKAGES = {"GraphDataModule": "data", "TraP2": "explain", "MVP": "nn"}
+_PACKAGES = {"GraphDataModule": "data", "NodeDataModule": "data", "TraP2": "explain", "MVP": "nn"}
 
 
 def __getattr__(name: str) -> Any:

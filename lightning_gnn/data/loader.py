@@ -57,21 +57,19 @@ class GraphLoader:
         self._seed, self._epoch = seed, epoch
 
     def __len__(self) -> int:
-        return -(-len(self.ids) // (self.batch_size * _rank_and_world()[1]))
+        return -(-len(self.ids) // (self.batch_size * rank_and_world()[1]))
 
     def __iter__(self) -> Iterator[Batch]:
-        rank, world = _rank_and_world()
+        rank, world = rank_and_world()
         order = np.random.default_rng([self._seed, self._epoch]).permutation(self.ids) if self.shuffle else self.ids
         for start in range(0, len(order), self.batch_size * world):
             step = order[start : start + self.batch_size * world]
             # A rank with nothing left still takes the step, or the others would wait for its gradient for ever.
             yield (
-                self._collate(step[rank::world], world / len(step))
-                if rank < len(step)
-                else self._collate(step[:1], 0.0)
+                self.collate(step[rank::world], world / len(step)) if rank < len(step) else self.collate(step[:1], 0.0)
             )
 
-    def _collate(self, ids: np.ndarray, share: float) -> Batch:
+    def collate(self, ids: np.ndarray, share: float = 1.0) -> Batch:
         data = self.graphset
         sizes, edge_counts, edge_starts = data.sizes[ids], self._edge_counts[ids], data.edge_ptr[ids]
         nodes, shifts = _spans(data.node_ptr[ids], sizes)
@@ -101,7 +99,7 @@ def _spans(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return positions, shifts
 
 
-def _rank_and_world() -> tuple[int, int]:
+def rank_and_world() -> tuple[int, int]:
     if distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()
     return 0, 1

@@ -79,7 +79,7 @@ class GraphNetwork(torch.nn.Module):
 
 
 class NodeNetwork(torch.nn.Module):
-    """Convolve, then classify each node from the outputs of all the layers: `Graphs` to [N, outputs]."""
+    """Convolve, then classify each node from the outputs of all the layers: logits are [N, outputs]."""
 
     def __init__(self, inputs: int, outputs: int, layers: Layers) -> None:
         super().__init__()
@@ -87,9 +87,9 @@ class NodeNetwork(torch.nn.Module):
         self.stages = torch.nn.ModuleList(Stage(layers, 1, width, 0) for width in widths)
         self.head = torch.nn.Linear(layers.depth * layers.channels, outputs)
 
-    def forward(self, graphs: Graphs) -> Tensor:
+    def forward(self, graphs: Graphs) -> Output:
         states = [(graphs := stage(graphs)).x for stage in self.stages]
-        return self.head(torch.cat(states, 1))
+        return Output(self.head(torch.cat(states, 1)))
 
 
 def _in_full_precision(module: torch.nn.Module, graphs: Graphs) -> Any:

@@ -142,7 +142,7 @@ def test_ranks_share_each_step_exactly(random_graphs, monkeypatch, count, world)
     batches = GraphLoader(graphs, Features.fit(graphs, np.arange(count)), range(count), 4)
     ranks = []
     for rank in range(world):
-        monkeypatch.setattr(loader, "_rank_and_world", lambda rank=rank: (rank, world))
+        monkeypatch.setattr(loader, "rank_and_world", lambda rank=rank: (rank, world))
         ranks.append(list(batches))
         assert len(ranks[-1]) == len(batches)
     steps = torch.arange(count).split(4 * world)

@@ -1,0 +1,191 @@
+"""From arguments to a model, its data and a Trainer: the part that every Lightning command shares."""
+
+import json
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from jsonargparse import ArgumentError
+from lightning import Callback
+from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.utilities.warnings import PossibleUserWarning
+
+from lightning_gnn.commands import COMMANDS, inheritance
+from lightning_gnn.commands.arguments import Arguments, Flat, Text, section
+from lightning_gnn.commands.groups import DEFAULT_NAMES, classes_of, classifies_nodes, groups_of
+from lightning_gnn.commands.options import help_entry, help_page
+from lightning_gnn.commands.pools import import_plugins
+from lightning_gnn.data import GraphDataModule
+from lightning_gnn.nn import PRUNERS
+from lightning_gnn.training.checkpoints import AtomicCheckpointIO, read_checkpoint
+from lightning_gnn.training.classifier import Classifier
+from lightning_gnn.training.graph_classifier import require_pool
+from lightning_gnn.training.progress import Progress
+from registry import registered_pools
+from registry.errors import UserError, unknown
+
+TRAINER_DEFAULTS = {"max_epochs": 100, "num_sanity_val_steps": 0, "enable_model_summary": False}
+
+
+class Job(LightningCLI):
+    """LightningCLI reads `--trainer.*` and the seed. The other options depend on the pool and the checkpoint, so
+    they are checked against the same types before it starts.
+
+    Attributes:
+        options: Every option, resolved, by its dotted key.
+        checkpoint: What `--ckpt_path` holds, which `model` has loaded.
+    """
+
+    model: Classifier
+    datamodule: GraphDataModule
+
+    def __init__(self, command: str, arguments: Arguments) -> None:
+        _quieten()
+        self.command, self.arguments = command, arguments
+        given = arguments.over({})
+        plugins = import_plugins(given)
+        self.checkpoint = self._read(given, "ckpt_path")
+        if self.checkpoint is None and command != "fit" and "help" not in arguments.flags:
+            raise UserError(f"`{command}` needs --ckpt_path, such as RUN/best.ckpt.")
+        self._origin = self.checkpoint or self._read(given, "model.pretrained")
+        self._relation = command if self.checkpoint else "pretrained"
+        self._saved = inheritance.inherited(self._origin, self._relation) if self._origin else {}
+        self._given = given = arguments.over(self._saved)
+
+        self.nodes = self._origin["lightning_gnn"]["task"] == "node" if self._origin else classifies_nodes(given)
+        self.groups = groups_of(command, given, self.nodes)
+        self.options = {} if self.nodes else {key: given.get(key, name) for key, name in DEFAULT_NAMES.items()}
+        for group in self.groups:
+            self.options |= group.resolve(given)
+        self.options["plugins"] = [str(Path(name).absolute()) if Path(name).is_file() else name for name in plugins]
+        try:
+            super().__init__(
+                *classes_of(self.nodes),
+                save_config_callback=None,
+                trainer_defaults=TRAINER_DEFAULTS | {"accelerator": "auto" if torch.cuda.is_available() else "cpu"},
+                seed_everything_default=0,
+                parser_kwargs={"exit_on_error": False},
+                run=False,
+                auto_configure_optimizers=False,
+                load_from_checkpoint_support=False,
+            )
+        except (ArgumentError, MisconfigurationException) as error:
+            raise UserError(str(error)) from None
+
+    @staticmethod
+    def _read(given: Flat, key: str) -> dict[str, Any] | None:
+        if given.get(key) in (None, "None", "null"):
+            return None
+        checkpoint = read_checkpoint(given[key])
+        require_pool(checkpoint)
+        return checkpoint
+
+    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_lightning_class_args(self.trainer_class, "trainer")
+        parser.set_defaults({f"trainer.{name}": value for name, value in self.trainer_defaults.items()})
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        actions = {action.dest: action for action in parser._actions if action.dest.startswith(("trainer.", "seed_"))}
+        if "help" in self.arguments.flags:
+            print(self._help([key for key in actions if key.count(".") == 1]))
+            raise SystemExit
+        words = []
+        known = [*self.options, *(key for group in self.groups for key in group.options), *actions]
+        for key, value in self._given.items():
+            if action := actions.get(".".join(key.removesuffix("+").split(".")[:2])):
+                words.append(f"--{key}={_spell(value, takes_floats='float' in str(getattr(action, '_typehint', '')))}")
+            elif key not in known and (key in self.arguments.typed or not key.startswith(("explain.", "patience"))):
+                raise unknown("option", f"--{key}", [f"--{key.removesuffix('.name')}" for key in known])
+        self.config = parser.parse_args(words)
+
+    def before_instantiate_classes(self) -> None:
+        dumped = yaml.safe_load(self.parser.dump(self.config, skip_none=False))
+        mentioned = {key.removesuffix("+").split(".")[1] for key in self._given if key.startswith("trainer.")}
+        self.options["seed_everything"] = dumped["seed_everything"]
+        self.options |= {f"trainer.{name}": dumped["trainer"][name] for name in sorted({*TRAINER_DEFAULTS, *mentioned})}
+        inheritance.refuse_changes(self.options, self._saved, self._relation)
+        if "print_config" in self.arguments.flags:
+            print(self.config_text(), end="")
+            raise SystemExit
+
+    def instantiate_classes(self) -> None:
+        model_class, data_class = classes_of(self.nodes)
+        self.datamodule = data_class(**section(self.options, "data"))
+        self.options |= {f"data.{name}": value for name, value in self.datamodule.options.items()}
+        if self._origin:
+            inheritance.adopt_split(self.datamodule, self._origin)
+        self.model = (
+            model_class.from_checkpoint(self.checkpoint)
+            if self.checkpoint
+            else model_class(**section(self.options, "model"))
+        )
+        self.config_init = self.parser.instantiate_classes(self.config)
+
+    def start(self, *callbacks: Callback) -> None:
+        """Create the Trainer. Its W&B logger follows once there is a folder for it."""
+        given = self.config_init.trainer
+        plugins = given.plugins if isinstance(given.plugins, list) else [given.plugins] * bool(given.plugins)
+        theirs = given.callbacks if isinstance(given.callbacks, list) else [given.callbacks] * bool(given.callbacks)
+        wants_bar = given.enable_progress_bar is not False and not any(isinstance(c, ProgressBar) for c in theirs)
+        self.logs_to_wandb = given.logger in (None, True)
+        try:
+            self.trainer = self.instantiate_trainer(
+                logger=False if self.logs_to_wandb else given.logger,
+                callbacks=[*callbacks, *theirs, *[Progress()] * wants_bar],
+                plugins=plugins
+                if any(isinstance(p, CheckpointIO) for p in plugins)
+                else [*plugins, AtomicCheckpointIO()],
+                enable_autolog_hparams=False,
+            )
+        except (MisconfigurationException, ValueError) as error:
+            raise UserError(str(error)) from None
+
+    def recipe(self) -> Flat:
+        """The options that reproduce the run."""
+        return {key: value for key, value in self.options.items() if key not in ("run_dir", "ckpt_path")}
+
+    def config_text(self) -> str:
+        return yaml.safe_dump(section(self.recipe(), ""), sort_keys=False, allow_unicode=True)
+
+    def _help(self, trainer_keys: list[str]) -> str:
+        first = [help_entry("--config FILE", "A YAML file of these options, or a shipped config's name. May repeat.")]
+        if self.command == "fit":
+            first += [
+                help_entry("--data.dataset X", "A TU or ogbg-mol* name, `motifs`, or a path."),
+                help_entry("--model.pool NAME", f"{', '.join(registered_pools())}. Add --help to see its options."),
+                help_entry("--model.prune NAME", f"{', '.join(PRUNERS)}. Add --help to see its options."),
+                help_entry("--trainer.max_epochs N, --trainer.devices N", "As in Lightning."),
+                help_entry("--seed_everything N", "Seeds the weights and the order of batches, not the split."),
+                help_entry("--print_config", "Show the resolved options and stop."),
+            ]
+        groups = [group for group in self.groups if self.command == "fit" or not group.prefix.startswith("model")]
+        trainer = help_entry("--trainer.NAME VALUE", ", ".join(key.removeprefix("trainer.") for key in trainer_keys))
+        parts = [COMMANDS[self.command], "\n".join(["Common options:", *first]), *(group.help() for group in groups)]
+        return help_page(f"{self.command} [options]", [*parts, f"Lightning's Trainer:\n{trainer}"])
+
+
+def _spell(value: Any, takes_floats: bool) -> str:
+    """A value as jsonargparse reads it. A sweep agent writes `None`, and `32.0` for an integer."""
+    parsed = value.parsed() if isinstance(value, Text) else value
+    if isinstance(parsed, float) and parsed.is_integer() and not takes_floats:
+        parsed = int(parsed)
+    return parsed if isinstance(parsed, str) else json.dumps(parsed)
+
+
+def _quieten() -> None:
+    """Lightning's advice is about code that users of the command line do not write."""
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", category=PossibleUserWarning)
+    for message in (
+        "Checkpoint directory .* exists",
+        ".*LeafSpec",
+        "Precision .* is not supported by the model summary",
+    ):
+        warnings.filterwarnings("ignore", message)

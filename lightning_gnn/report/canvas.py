@@ -1,0 +1,13 @@
+"""Matplotlib figures that need no display and leave pyplot's state alone."""
+
+import io
+
+from matplotlib.figure import Figure
+
+BLUE, GREY, ORANGE = "#1f66b0", "#c4c9d0", "#d95f02"
+
+
+def png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=110, pil_kwargs={"compress_level": 3})
+    return buffer.getvalue()

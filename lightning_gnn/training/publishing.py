@@ -1,0 +1,78 @@
+"""Explanations and the report, in the run's folder and on W&B."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import torch
+import wandb
+from lightning import Trainer
+from PIL import Image
+
+from lightning_gnn.data import GraphLoader, GraphSet
+from lightning_gnn.training import metrics, tracking
+from lightning_gnn.training.classifier import Classifier
+from lightning_gnn.training.files import write_atomically, write_json
+from lightning_gnn.training.tally import Evaluation
+
+SURVEYED_GRAPHS, SURVEYED_EDGES = 100, 40_000  # the most that the report computes betweenness for
+TABLE = (
+    "graph",
+    "node",
+    "predicted",
+    "label",
+    "probability",
+    "fit",
+    "stability",
+    "fidelity",
+    "random_fidelity",
+    "poor",
+)
+
+
+def publish(
+    trainer: Trainer,
+    folder: Path,
+    model: Classifier,
+    graphs: GraphSet,
+    explanations: list[dict[str, Any]],
+    test: Evaluation | None,
+) -> None:
+    if explanations:
+        write_json(folder / "explanations.json", explanations)
+    from lightning_gnn.report import drawings, page  # only now, since matplotlib is slow to import
+
+    pictures = [None if "error" in record else drawings.draw(record) for record in explanations]
+    html = page.render(
+        title=folder.name,
+        options=dict(model.hparams),
+        history=model.history,
+        metric=model.schema.metric,
+        scores=test.figures if test else {},
+        answers=model.answers,
+        confusion=metrics.confusion_matrix(test.logits, test.y).tolist() if test else [],
+        pruning=_survey_pruning(model, graphs, test) if test and test.figures["pruned"] else [],
+        explanations=list(zip(explanations, pictures, strict=True)),
+    )
+    write_atomically(folder / "report.html", html)
+
+    if run := tracking.wandb_run(trainer):
+        run.log({"report": wandb.Html(html, inject=False, data_is_not_path=True)})
+        rows = [
+            {"picture": wandb.Image(Image.open(io.BytesIO(picture)))} | {name: record.get(name) for name in TABLE}
+            for record, picture in zip(explanations, pictures, strict=True)
+            if picture
+        ]
+        if rows:
+            tracking.log_table(run, "explanations", rows)
+
+
+@torch.no_grad()
+def _survey_pruning(model: Classifier, graphs: GraphSet, test: Evaluation) -> list[tuple[list[list[int]], list[bool]]]:
+    """The edges of some test graphs, and whether each node was pruned."""
+    ids = test.ids[torch.randperm(len(test.ids), generator=torch.Generator().manual_seed(0))[:SURVEYED_GRAPHS]].numpy()
+    edges_before = (counts := graphs.edge_ptr[ids + 1] - graphs.edge_ptr[ids]).cumsum() - counts
+    ids = ids[edges_before < SURVEYED_EDGES]
+    kept = model(GraphLoader(graphs, model.schema.features, ids, len(ids)).collate(ids).to(model.device)).kept
+    parts = (~kept).split(graphs.sizes[ids].tolist())
+    return [(graphs.edge_index(i).T.tolist(), pruned.tolist()) for i, pruned in zip(ids, parts, strict=True)]
