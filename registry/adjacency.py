@@ -154,11 +154,10 @@ class BlockAdjacency(Adjacency):
 
     @cached_property
     def sparse(self) -> SparseAdjacency:
-        graphs, size, _ = self.blocks.shape
-        nodes = torch.arange(graphs * size, device=self.blocks.device)
-        source = nodes.view(graphs, 1, size).expand(-1, size, -1).flatten()
-        rowptr = torch.arange(0, len(source) + 1, size, device=self.blocks.device)
-        return SparseAdjacency(rowptr, source, self.blocks.flatten())
+        """Without the zeros, which a layer that ignores weights or adds missing self-loops would take for edges."""
+        size, rows = self.blocks.shape[1], self.blocks.flatten(0, 1)
+        target, column = rows.nonzero().T
+        return SparseAdjacency(row_pointers(target, len(rows)), target // size * size + column, rows[target, column])
 
     @cached_property
     def degree(self) -> Tensor:

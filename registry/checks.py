@@ -197,8 +197,7 @@ _CHECKS: dict[str, tuple[Callable[[Build], None], str]] = {
     ),
     "second level": (
         _second_level,
-        "A pool's own output can have weighted edges, self-loops and edges of weight 0; the usual cause is code that "
-        "expects none.",
+        "A pool's own output can have weighted edges and self-loops. The usual cause is code that expects neither.",
     ),
 }
 

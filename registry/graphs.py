@@ -59,7 +59,7 @@ class Graphs:
 
     @property
     def edge_index(self) -> Tensor:
-        """[2, E]. After a soft `coarsen` it lists every pair of clusters, and `edge_weight` tells them apart."""
+        """[2, E]. After a soft `coarsen` nearly all clusters are linked, and `edge_weight` tells them apart."""
         return self.adjacency.sparse.edge_index
 
     @property
@@ -89,7 +89,8 @@ class Graphs:
     @property
     def degree(self) -> Tensor:
         """[N]: each node's summed edge weight."""
-        return self.adjacency.degree.to(self.x.dtype)
+        degree = self.adjacency.degree
+        return degree.to(torch.promote_types(degree.dtype, self.x.dtype))
 
     @property
     def incoming(self) -> Segments:
