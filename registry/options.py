@@ -9,11 +9,10 @@ from docstring_parser import parse
 from pydantic import TypeAdapter, ValidationError
 
 from registry.errors import UserError, unknown
+from registry.pool import Pool
 
 Spec = str | Mapping[str, Any]
 """A name, or `{"name": NAME, OPTION: VALUE, ...}`."""
-
-SET_BY_MODEL = ("channels", "level")
 
 
 @dataclass(frozen=True)
@@ -32,13 +31,14 @@ class Option:
 def options_of(component: type) -> list[Option]:
     """The constructor arguments that users set, with their help from the class's `Args:` section."""
     constructor: Callable[..., None] = component.__init__  # type: ignore[misc]
+    set_by_model = ("channels", "level") if issubclass(component, Pool) else ()
     hints = get_type_hints(constructor, include_extras=True)
     docs = f"{inspect.getdoc(component)}\n\n{inspect.cleandoc(constructor.__doc__ or '')}"
     helps = {entry.arg_name: entry.description or "" for entry in parse(docs).params}
     return [
         Option(name, hints.get(name, type(parameter.default)), parameter.default, " ".join(helps.get(name, "").split()))
         for name, parameter in list(inspect.signature(constructor).parameters.items())[1:]
-        if name not in SET_BY_MODEL and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if name not in set_by_model and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
     ]
 
 
