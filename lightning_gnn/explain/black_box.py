@@ -11,8 +11,6 @@ from torch import Tensor
 from lightning_gnn.explain.graph import Graph, Probes
 from registry.errors import UserError
 
-BYTES_PER_CHANNEL = 32  # of each node and edge: about eight float32 activations are alive at once
-
 
 @dataclass(frozen=True)
 class BlackBox:
@@ -22,8 +20,8 @@ class BlackBox:
     graph: Graph
     row: int  # the explained row of the logits
     node_level: bool
-    capacity: int  # nodes plus edges in one call
-    batched: bool = False  # whether probes may share a call
+    capacity: int = 0  # nodes plus edges in one call, which always takes at least one probe
+    positional: bool = True  # the model may know a node by its number, so removed nodes are blanked, not deleted
     depth: int | None = None  # the hops from which messages get to the explained node, where that is known
 
     @classmethod
@@ -34,8 +32,7 @@ class BlackBox:
         device: torch.device,
         row: int,
         node_level: bool,
-        to_logits: Callable[[Tensor], Tensor],
-        memory_mb: float,
+        probabilities: bool = False,
     ) -> Self:
         """Run one probe at a time on the whole input, which is slow but right for any model."""
         if node_level and not 0 <= row < graph.num_nodes:
@@ -51,10 +48,9 @@ class BlackBox:
                 raise UserError(f"The model must return a tensor with one row per {'node' if node_level else 'graph'}.")
             if rows == 1 and output.dim() > 1 and len(output) > 1:
                 raise UserError(f"The model returned {len(output)} rows for one graph. Give index to explain a node.")
-            return to_logits(output.reshape(rows, -1).cpu().float())
+            return _logits(output.reshape(rows, -1).cpu().float(), probabilities)
 
-        channels = max(1, graph.x.size(1), *(size for parameter in model.parameters() for size in parameter.shape))
-        return cls(predict, graph, row, node_level, int(memory_mb * 2**20 / (BYTES_PER_CHANNEL * channels)))
+        return cls(predict, graph, row, node_level)
 
     def trim(self, probes: Probes) -> Probes:
         """Cut each probe down to the nodes and edges whose messages still get to the explained node."""
@@ -66,23 +62,28 @@ class BlackBox:
 
     def __call__(self, probes: Probes) -> Tensor:
         """[m, C] The logits of each probe."""
-        if not self.batched:
-            return torch.stack([self._run_in_place(probes[i : i + 1]) for i in range(len(probes))])
         probes = self.trim(probes)
-        largest = int((probes.nodes.count_nonzero(1) + probes.edges.count_nonzero(1)).max())
+        largest = probes.graph.num_nodes + probes.graph.num_edges
+        if self.depth is not None:
+            largest = int((probes.nodes.count_nonzero(1) + probes.edges.count_nonzero(1)).max())
         step = max(1, self.capacity // largest)
-        return torch.cat([self._run_together(probes[i : i + step]) for i in range(0, len(probes), step)])
+        return torch.cat([self._run(probes[start : start + step]) for start in range(0, len(probes), step)])
 
-    def _run_together(self, probes: Probes) -> Tensor:
-        union, position = probes.union()
+    def _run(self, probes: Probes) -> Tensor:
+        if self.positional:
+            union, position = replace(probes, nodes=torch.ones_like(probes.nodes), edges=probes.live_edges()).union()
+            union.x[~probes.nodes.flatten()] = 0
+        else:
+            union, position = probes.union()
         logits = self.predict(union)
-        return logits[position[:, self.row]] if self.node_level else logits
+        return logits[position[:, self.row]] if self.node_level else logits.unflatten(0, (len(probes), -1))[:, self.row]
 
-    def _run_in_place(self, probe: Probes) -> Tensor:
-        """Blank the removed nodes instead of deleting them: such a model may know a node by its position."""
-        graph, _ = replace(probe, nodes=torch.ones_like(probe.nodes), edges=probe.live_edges()).union()
-        graph.x[~probe.nodes[0]] = 0
-        return self.predict(graph)[self.row]
+
+def _logits(output: Tensor, probabilities: bool) -> Tensor:
+    """[rows, C] Logits from logits, log-probabilities or `probabilities`. A single column stands for class 1 of two."""
+    if output.size(1) == 1:
+        output = torch.cat([1 - output if probabilities else torch.zeros_like(output), output], dim=1)
+    return output.clamp(min=1e-30).log() if probabilities else output
 
 
 @contextmanager

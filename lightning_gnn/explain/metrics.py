@@ -4,6 +4,12 @@ import torch
 from torch import Tensor
 
 
+def log_odds(logits: Tensor, target: int) -> Tensor:
+    """[...] The target's log-odds from `logits` [..., C]. Unlike its probability, they do not saturate."""
+    others = torch.cat([logits[..., :target], logits[..., target + 1 :]], dim=-1)
+    return logits[..., target] - others.logsumexp(-1)
+
+
 def top_nodes(scores: Tensor, count: int) -> Tensor:
     """[count] The best nodes by `scores` [n]. Ties fall at random, so that a node's number never helps it."""
     shuffled = torch.randperm(len(scores), generator=torch.Generator().manual_seed(0)).to(scores.device)

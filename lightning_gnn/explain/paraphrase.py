@@ -1,18 +1,18 @@
 """Paraphrase: fit a sparse surrogate to the model's answers, and read scores off it (Eq. 14 to 17)."""
 
-import heapq
 from dataclasses import dataclass
 
 import torch
 from torch import Generator, Tensor
 
 from lightning_gnn.explain.graph import Probes
+from lightning_gnn.explain.metrics import log_odds
 from lightning_gnn.explain.perturbation import feature_similarity, perturb_features, removes_nodes, structure_energy
 from lightning_gnn.explain.regression import Fit, fit_linear, fit_logistic
 from lightning_gnn.explain.settings import Settings
+from lightning_gnn.explain.subgraph import best_nodes, grow, promote
 from lightning_gnn.explain.translation import Domain
 
-NEGLIGIBLE = 0.05  # of the top score
 PAPER_HOPS = 3
 
 
@@ -29,11 +29,13 @@ class Scores:
 def linear(domain: Domain, probe_sets: list[Probes], target: int, settings: Settings, rng: Generator) -> Scores:
     """Score the structure first. Features are then probed only where they can matter: on the best nodes."""
     graph = domain.box.graph
-    score_structure = _from_nodes if removes_nodes(domain, settings) else _from_links
-    nodes, edges, fits = score_structure(domain, probe_sets, target, settings)
+    if removes_nodes(domain, settings):
+        nodes, edges, fits = _from_nodes(domain, probe_sets, target, settings)
+    else:
+        nodes, edges, fits = _from_links(domain, probe_sets, target, settings, rng)
     best = best_nodes(domain, nodes, settings.subgraph_size)
     probes = perturb_features(Probes.intact(graph, settings.feature_probes), best, settings, rng)
-    fit = fit_linear(probes.factors, _margin(domain.answer(probes), target), settings.penalty)
+    fit = fit_linear(probes.factors, log_odds(domain.answer(probes), target), settings.penalty)
     features = torch.zeros(graph.x.shape).index_put_(tuple(probes.cells), fit.coefficients.abs())
     if not nodes.any():  # one node, no edges, or a model that ignores them
         nodes, fits = features.sum(1), [fit]
@@ -44,7 +46,9 @@ def _from_nodes(
     domain: Domain, probe_sets: list[Probes], target: int, settings: Settings
 ) -> tuple[Tensor, Tensor, list[Fit]]:
     """A node's effect is what its presence adds to the target's log-odds; an edge has that of its ends."""
-    fits = [fit_linear(probes.nodes, _margin(domain.answer(probes), target), settings.penalty) for probes in probe_sets]
+    fits = [
+        fit_linear(probes.nodes, log_odds(domain.answer(probes), target), settings.penalty) for probes in probe_sets
+    ]
     effects = torch.stack([fit.coefficients for fit in fits]).mean(0)
     if domain.center is not None:
         effects[domain.center] = effects.abs().sum()  # it is never removed, and every effect ends in it
@@ -56,7 +60,7 @@ def _from_nodes(
 
 
 def _from_links(
-    domain: Domain, probe_sets: list[Probes], target: int, settings: Settings
+    domain: Domain, probe_sets: list[Probes], target: int, settings: Settings, rng: Generator
 ) -> tuple[Tensor, Tensor, list[Fit]]:
     """A link's effect is how far the target's lead over each other class drifts when the link stops counting."""
     box = domain.box
@@ -70,31 +74,8 @@ def _from_links(
     effects = torch.stack([fit.coefficients for fit in fits]).mean(0).abs()
     nodes = torch.zeros(box.graph.num_nodes).index_add_(0, pairs.flatten(), effects.repeat(2))
     if domain.center is not None:
-        nodes = grow(domain.center, float(nodes[domain.center]), pairs, effects, len(nodes))
+        nodes = promote(nodes, grow(domain, pairs, effects, target, settings.subgraph_size, rng))
     return nodes, effects[link[: box.graph.num_edges]], fits
-
-
-def grow(center: int, center_gain: float, pairs: Tensor, effects: Tensor, num_nodes: int) -> Tensor:
-    """[n] Scores whose top k are connected, for every k, given the `effects` [l] of the links `pairs` [2, l].
-
-    Starting at `center`, the neighbour whose links into the subgraph have most effect joins next.
-    The k-th node to join gets the k-th largest of these gains.
-    """
-    neighbours: list[list[tuple[int, float]]] = [[] for _ in range(num_nodes)]
-    for u, v, effect in zip(*pairs.tolist(), effects.tolist(), strict=True):
-        neighbours[u].append((v, effect))
-        neighbours[v].append((u, effect))
-    gains, joined, frontier = [0.0] * num_nodes, {}, [(-center_gain, center)]
-    while frontier:
-        loss, node = heapq.heappop(frontier)
-        if node not in joined:
-            joined[node] = -loss
-            for neighbour, effect in neighbours[node]:
-                gains[neighbour] += effect
-                heapq.heappush(frontier, (-gains[neighbour], neighbour))
-    scores = torch.zeros(num_nodes)
-    scores[list(joined)] = torch.tensor(sorted(joined.values(), reverse=True))
-    return scores
 
 
 def logistic(domain: Domain, probe_sets: list[Probes], target: int, settings: Settings, rng: Generator) -> Scores:
@@ -121,18 +102,3 @@ def logistic(domain: Domain, probe_sets: list[Probes], target: int, settings: Se
 
 
 SURROGATES = {"linear": linear, "logistic": logistic}
-
-
-def best_nodes(domain: Domain, scores: Tensor, size: int) -> Tensor:
-    """[k] The explanation subgraph: an explained node, then the best others unless they are negligible."""
-    eligible = domain.free & (scores >= NEGLIGIBLE * scores.max())
-    order = torch.where(eligible, scores, -1)
-    if domain.center is not None:
-        order[domain.center] = torch.inf
-    values, nodes = order.sort(descending=True, stable=True)
-    return nodes[values >= 0][:size]
-
-
-def _margin(logits: Tensor, target: int) -> Tensor:
-    """[m] The target's log-odds which, unlike its probability, do not saturate."""
-    return logits[:, target] - logits.index_fill(1, torch.tensor(target), -torch.inf).logsumexp(1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-REWEIGHTINGS = 3
+REWEIGHTINGS = 2
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Fit:
 
 def fit_linear(inputs: Tensor, response: Tensor, penalty: float) -> Fit:
     """Regress `response` [m] on `inputs` [m, p] by ridge, reweighted towards an L1 penalty."""
+    response = response - response[0]  # so that a constant one is exactly zero, whatever the rounding
     varies = (inputs != inputs[0]).any(0)
     weights = _folds(len(response))  # [3, m]
     share = (weights / weights.sum(1, keepdim=True))[:, None]  # [3, 1, m]

@@ -35,8 +35,8 @@ class Settings:
 
     hops: int | None = None
     pattern: Literal["auto", "remove", "add", "both", "nodes"] = "auto"
-    edge_rates: tuple[float, ...] = (0.05,)
-    node_rates: tuple[float, ...] = (0.04, 0.5)
+    edge_rates: tuple[float, ...] = (0.04,)
+    node_rates: tuple[float, ...] = (0.06, 0.55)
     freeze_first_hop: bool = False
     features: Literal["mask", "scale"] = "mask"
     feature_rate: float = 0.2
@@ -44,7 +44,7 @@ class Settings:
     max_probes: int = 1024
     feature_probes: int = 64
     surrogate: Literal["linear", "logistic"] = "linear"
-    penalty: float = 1.0
+    penalty: float = 0.5
     opposing: float = 0.2
     kernel_width: float = 25.0
     epochs: int = 300
@@ -80,5 +80,5 @@ class Settings:
 
 PRESETS = {
     "default": Settings(),
-    "paper": Settings(hops=3, pattern="remove", edge_rates=(0.5,), probes=1500, surrogate="logistic", penalty=1e-3),
+    "paper": Settings(hops=3, pattern="remove", edge_rates=(0.5,), probes=1500, surrogate="logistic", penalty=1e-5),
 }

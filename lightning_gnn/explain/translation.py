@@ -9,11 +9,12 @@ from torch import Tensor
 from torch_geometric.nn import MessagePassing
 
 from lightning_gnn.explain.black_box import BlackBox
-from lightning_gnn.explain.graph import Probes
+from lightning_gnn.explain.graph import Graph, Probes
 from registry.errors import UserError
 
+BYTES_PER_CHANNEL = 32  # of each node and edge: about eight float32 activations are alive at once
 DEEPER = 12  # how many hops beyond the number of its layers a model's reach is looked for
-ROUNDING = 1e-5  # of the largest logit
+ROUNDING, MISMATCH = 1e-5, 1e-4  # of the largest logit
 
 
 @dataclass(frozen=True)
@@ -39,47 +40,60 @@ class Domain:
         return torch.where((logits - self.logits).abs() > ROUNDING * self.logits.abs().max(), logits, self.logits)
 
 
-def translate(whole: BlackBox, model: torch.nn.Module, hops: int | None) -> Domain:
+def translate(whole: BlackBox, model: torch.nn.Module, hops: int | None, memory_mb: float) -> Domain:
     """Eq. 2 and 3. A shortcut is taken only if it gives the logits of `whole`, on the input and on a perturbed copy."""
-    graph, (pairs, link) = whole.graph, whole.graph.links()
-    kept = torch.rand(2, pairs.size(1), generator=torch.Generator().manual_seed(0)) < torch.tensor([[1], [0.9]])
-    trial = replace(Probes.intact(graph, 2), edges=kept[:, link])
-    expected = whole(trial)
+    graph, (pairs, link), rng = whole.graph, whole.graph.links(), torch.Generator().manual_seed(0)
+    kept = (torch.rand(2, pairs.size(1), generator=rng) < torch.tensor([[1], [0.9]]))[:, link]
+    scales = 1 - torch.rand(2, graph.num_nodes, generator=rng) * torch.tensor([[0], [0.5]])
+
+    def trial(box: BlackBox, nodes: Tensor, edges: Tensor) -> Tensor:
+        cells = box.graph.x.nonzero().T
+        probes = Probes.intact(box.graph, 2)
+        return box(replace(probes, edges=kept[:, edges], cells=cells, factors=scales[:, nodes[cells[0]]]))
+
+    nodes, edges = torch.arange(graph.num_nodes), torch.arange(graph.num_edges)
+    expected = trial(whole, nodes, edges)
     if not expected[0].isfinite().all():
         raise UserError("The model's prediction is NaN or infinite, so there is nothing to explain.")
-
     batch = graph.per_node.get("batch", torch.zeros(graph.num_nodes))
-    members = batch == (batch[whole.row] if whole.node_level else whole.row)
-    domain = Domain(whole, torch.arange(graph.num_nodes), torch.arange(graph.num_edges), members, expected[0])
+    domain = Domain(whole, nodes, edges, batch == (batch[whole.row] if whole.node_level else whole.row), expected[0])
     for shortcut in _shortcuts(domain, sum(isinstance(module, MessagePassing) for module in model.modules())):
         # Both probes share a call whatever the budget, to expose a model that mixes batch mates.
         box = replace(shortcut.box, capacity=2 * (graph.num_nodes + graph.num_edges))
         with suppress(RuntimeError, IndexError, ValueError, AssertionError):  # a model may fit only its own input
-            found = box(replace(Probes.intact(box.graph, 2), edges=trial.edges[:, shortcut.edges]))
-            if found.shape == expected.shape and (found - expected).abs().max() <= ROUNDING * expected.abs().max():
-                domain = shortcut
+            if (trial(box, shortcut.nodes, shortcut.edges) - expected).abs().max() <= MISMATCH * expected.abs().max():
+                domain = replace(shortcut, box=replace(box, capacity=_capacity(graph, model, memory_mb)))
                 break
     if domain.center is None or hops is None:
         return domain
     return replace(domain, free=Probes.intact(domain.box.graph).reach(domain.center, hops)[-1, 0])
 
 
+def _capacity(graph: Graph, model: torch.nn.Module, memory_mb: float) -> int:
+    """How many nodes and edges fit in one call, if the model's activations are as wide as its widest parameter."""
+    channels = max([1, graph.x.size(1), *(size for parameter in model.parameters() for size in parameter.shape)])
+    return int(memory_mb * 2**20 / (BYTES_PER_CHANNEL * channels))
+
+
 def _shortcuts(domain: Domain, layers: int) -> Iterator[Domain]:
-    """Batched ways to run the model, cheapest first: on ever more hops around a node, then on its whole graph."""
+    """Batched ways to run the model, best first: on ever more hops around a node, then on its whole graph."""
     if domain.center is not None:
         for depth in range(max(layers, 1), layers + DEEPER):
-            yield _cut(domain, Probes.intact(domain.box.graph).reach(domain.center, depth)[-1, 0], depth)
-    yield _cut(domain, domain.free, None)
+            near = Probes.intact(domain.box.graph).reach(domain.center, depth)[-1, 0]
+            yield _cut(domain, near.nonzero()[:, 0], depth, positional=False)
+    members = domain.free.nonzero()[:, 0]
+    yield _cut(domain, members.roll(1), None, positional=False)  # renumbered, as deleting a node would
+    yield _cut(domain, members, None, positional=True)
 
 
-def _cut(domain: Domain, inside: Tensor, depth: int | None) -> Domain:
+def _cut(domain: Domain, nodes: Tensor, depth: int | None, positional: bool) -> Domain:
     whole = domain.box
-    nodes = inside.nonzero()[:, 0]
-    edges = inside[whole.graph.edge_index].all(0).nonzero()[:, 0]
-    position = inside.cumsum(0) - 1
-    graph = whole.graph.take(nodes, edges, position[whole.graph.edge_index[:, edges]])
+    position = torch.full((whole.graph.num_nodes,), -1).index_copy_(0, nodes, torch.arange(len(nodes)))
+    edge_index = position[whole.graph.edge_index]
+    edges = (edge_index >= 0).all(0).nonzero()[:, 0]
+    graph = whole.graph.take(nodes, edges, edge_index[:, edges])
     if "batch" in graph.per_node:
         graph.per_node["batch"] = torch.zeros_like(nodes)
     row = int(position[whole.row]) if whole.node_level else 0
-    box = replace(whole, graph=graph, row=row, batched=True, depth=depth)
+    box = replace(whole, graph=graph, row=row, positional=positional, depth=depth)
     return Domain(box, nodes, edges, torch.ones_like(nodes, dtype=torch.bool), domain.logits)

@@ -1,6 +1,5 @@
 """TraP2 ("Perturb More, Trap More"): its three layers in order, and its place in PyG's Explainer."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -12,9 +11,10 @@ from torch_geometric.explain.config import MaskType, ModelMode, ModelReturnType,
 
 from lightning_gnn.explain.black_box import BlackBox, untouched
 from lightning_gnn.explain.graph import Graph
-from lightning_gnn.explain.paraphrase import SURROGATES, best_nodes
+from lightning_gnn.explain.paraphrase import SURROGATES
 from lightning_gnn.explain.perturbation import perturb_structure
 from lightning_gnn.explain.settings import PRESETS, Settings
+from lightning_gnn.explain.subgraph import best_nodes
 from lightning_gnn.explain.translation import translate
 from lightning_gnn.explain.trust import Trust, assess
 from registry.errors import UserError, unknown
@@ -69,7 +69,7 @@ class TraP2(ExplainerAlgorithm):
         graph = Graph.of(x, edge_index, kwargs)
         if index is None and "batch" in graph.per_node and graph.per_node["batch"].any():
             raise UserError("TraP2.explain takes one graph, so batch must be all zeros. PyG's Explainer takes several.")
-        return self._explain(model, graph, x.device, int(index or 0), index is not None, target, _from_raw)
+        return self._explain(model, graph, x.device, int(index or 0), index is not None, target)
 
     def forward(
         self,
@@ -84,12 +84,12 @@ class TraP2(ExplainerAlgorithm):
         """Explain each output in `index`. The masks are the maxima over them, and `trust` has one entry for each."""
         graph, targets = Graph.of(x, edge_index, kwargs), target.flatten()
         node_level = self.model_config.task_level == ModelTaskLevel.node
-        to_logits = _from_probabilities if self.model_config.return_type == ModelReturnType.probs else _from_raw
+        probabilities = self.model_config.return_type == ModelReturnType.probs
         rows = torch.arange(len(targets))[slice(None) if index is None else index.cpu()].flatten().tolist()
         nodes, features = torch.zeros(len(x), 1, device=x.device), torch.zeros(x.shape, device=x.device)
         edges, trust = torch.zeros(graph.num_edges, device=x.device), []
         for row in rows:
-            result = self._explain(model, graph, x.device, row, node_level, int(targets[row]), to_logits)
+            result = self._explain(model, graph, x.device, row, node_level, int(targets[row]), probabilities)
             nodes, edges = nodes.maximum(result.node_scores[:, None]), edges.maximum(result.edge_scores)
             features = features.maximum(result.feature_scores)
             trust.append(result.trust)
@@ -116,12 +116,12 @@ class TraP2(ExplainerAlgorithm):
         row: int,
         node_level: bool,
         target: int | None,
-        to_logits: Callable[[Tensor], Tensor],
+        probabilities: bool = False,
     ) -> Result:
         settings, rng = self.settings, torch.Generator().manual_seed(self.seed)
-        whole = BlackBox.of(model, graph, device, row, node_level, to_logits, settings.memory_mb)
+        whole = BlackBox.of(model, graph, device, row, node_level, probabilities)
         with untouched(model, device, self.seed):
-            domain = translate(whole, model, settings.hops)
+            domain = translate(whole, model, settings.hops, settings.memory_mb)
             target = int(domain.logits.argmax() if target is None else target)
             if not 0 <= target < len(domain.logits):
                 raise UserError(f"Cannot explain class {target}: the model's are 0 to {len(domain.logits) - 1}.")
@@ -145,13 +145,3 @@ class TraP2(ExplainerAlgorithm):
 
 def _normalised(scores: Tensor) -> Tensor:
     return scores / scores.max() if scores.any() else scores
-
-
-def _from_raw(output: Tensor) -> Tensor:
-    """Logits [rows, C] from logits or log-probabilities. A single column is class 1's log-odds."""
-    return torch.cat([torch.zeros_like(output), output], dim=1) if output.size(1) == 1 else output
-
-
-def _from_probabilities(output: Tensor) -> Tensor:
-    output = torch.cat([1 - output, output], dim=1) if output.size(1) == 1 else output
-    return output.clamp(min=1e-30).log()
