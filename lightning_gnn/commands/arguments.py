@@ -28,13 +28,13 @@ class Text(str):
 
 @dataclass(frozen=True)
 class Arguments:
-    files: list[Flat]  # in the order given
+    configs: list[str]  # in the order given
     typed: Flat  # beats every file, wherever it stood
     flags: frozenset[str] = frozenset()
 
     @classmethod
     def parse(cls, words: Sequence[str]) -> "Arguments":
-        files, typed, flags, remaining = [], {}, set(), iter(words)
+        configs, typed, flags, remaining = [], {}, set(), iter(words)
         for word in remaining:
             word = {"-h": "--help", "-c": "--config"}.get(word, word)
             key, equals, value = word.removeprefix("--").partition("=")
@@ -46,15 +46,15 @@ class Arguments:
             if not equals and (value := next(remaining, "--")).startswith("--"):
                 raise UserError(f"--{key} needs a value.")
             if key == "config":
-                files.append(flatten(read_config(value)))
+                configs.append(value)
             elif key.endswith("+"):  # Lightning's way to append, as in --trainer.callbacks+=Timer
                 typed.setdefault(key, []).append(Text(value).parsed())
             else:
                 typed |= flatten({key: Text(value).parsed() if value.startswith("{") else Text(value)})
-        return cls(files, typed, frozenset(flags))
+        return cls(configs, typed, frozenset(flags))
 
     def over(self, base: Flat) -> Flat:
-        return merge(base, *self.files, self.typed)
+        return merge(base, *(flatten(read_config(name)) for name in self.configs), self.typed)
 
 
 def read_config(name: str, folder: str = "") -> Flat:

@@ -21,8 +21,8 @@ def fit(words: Sequence[str]) -> None:
     train(Job("fit", Arguments.parse(words)))
 
 
-def train(job: Job, report: bool = True) -> dict[str, float]:
-    """The best checkpoint's figures. Without `report`, nothing is explained, drawn or printed."""
+def train(job: Job, report: bool = True) -> Recorder:
+    """The recorder holds the best checkpoint's results. Without `report`, nothing is explained, drawn or printed."""
     options = job.options
     if options.get("trainer.enable_checkpointing") is False:
         raise UserError("`fit` tests and explains the best checkpoint, so it needs --trainer.enable_checkpointing.")
@@ -34,7 +34,7 @@ def train(job: Job, report: bool = True) -> dict[str, float]:
     explainer = TraP2Callback(**section(options, "explain"), folder=folder)
     callbacks: list[Callback] = [recorder, *[explainer] * report, Checkpoints(folder)]
     job.start(*callbacks, *([Patience(options["patience"])] if options["patience"] else []))
-    load_data(job)
+    load_data(job, quietly=not report)
 
     earlier = job.checkpoint.get("callbacks", {}).get("Recorder", {}) if job.checkpoint and in_place else {}
     with logged_run(job, folder, in_place, earlier.get("wandb_id")) as wandb_id:
@@ -57,4 +57,4 @@ def train(job: Job, report: bool = True) -> dict[str, float]:
             ) from None
         if report:
             summarise(job, folder, recorder.figures, explainer.explanations)
-    return recorder.figures
+    return recorder

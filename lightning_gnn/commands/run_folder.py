@@ -65,9 +65,9 @@ def logged_run(job: Job, folder: Path, resume: bool = False, run_id: str | None 
             logger.experiment.finish(status)
 
 
-def load_data(job: Job) -> None:
+def load_data(job: Job, quietly: bool = False) -> None:
     """Read and check the data before any folder exists, so that a mistake leaves nothing behind."""
     job.model.attach(job.datamodule, training=job.command == "fit")
-    if job.trainer.is_global_zero:
+    if job.trainer.is_global_zero and not quietly:
         for note in job.datamodule.notes:
             print(note)

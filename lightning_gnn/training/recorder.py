@@ -23,6 +23,7 @@ class Recorder(Callback):
     def __init__(self, folder: Path, state: dict[str, Any]) -> None:
         self.folder, self.state = folder, state
         self.figures: dict[str, float] = {}
+        self.evaluations: dict[str, Evaluation] = {}
 
     def state_dict(self) -> dict[str, Any]:
         return self.state
@@ -42,8 +43,11 @@ class Recorder(Callback):
         assert isinstance(pl_module, Classifier)
         best, data = best_copy(trainer, pl_module), trainer.datamodule  # type: ignore[attr-defined]
         with trainer.precision_plugin.forward_context():
-            validation = best.validation_figures(best.evaluate(data.val_dataloader()))
-            test = best.evaluate(data.test_dataloader())
+            self.evaluations = {
+                "val": best.evaluate(data.val_dataloader()),
+                "test": best.evaluate(data.test_dataloader()),
+            }
+        validation, test = best.validation_figures(self.evaluations["val"]), self.evaluations["test"]
         history = pl_module.history
         rest = named("test", test.figures) | {
             "epochs": len(history),

@@ -1,0 +1,81 @@
+"""A comparison's summary as text, CSV, Markdown, LaTeX and a forest plot. Scores are shown in percent."""
+
+import re
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from lightning_gnn.report.canvas import BLUE, GREY, png
+from lightning_gnn.report.spreadsheet import as_text
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+_LATEX |= {sign: rf"\{sign}" for sign in "&%$#_{}"} | {sign: f"${sign}$" for sign in "<>|"}
+
+
+def _cells(summary: pd.DataFrame, baseline: str) -> list[list[str]]:
+    def spread(centre: float, width: float, sign: str = "") -> str:
+        return (
+            "" if pd.isna(centre) else f"{100 * centre:{sign}.1f}" + ("" if pd.isna(width) else f" ± {100 * width:.1f}")
+        )
+
+    header = [
+        "dataset",
+        "variant",
+        "metric",
+        "runs",
+        "mean ± sd",
+        f"vs {baseline} (95%)",
+        "pruned",
+        "parameters",
+        "seconds",
+    ]
+    return [header] + [
+        [
+            *(row["dataset"], row["variant"], row["metric"], str(row["runs"])),
+            spread(row["mean"], row["deviation"]),
+            spread(row["difference"], row["interval"], "+"),
+            *(f"{row['pruned']:.1%}", f"{row['parameters']:,.0f}", f"{row['seconds']:.1f}"),
+        ]
+        for row in summary.to_dict("records")
+    ]
+
+
+def to_text(summary: pd.DataFrame, baseline: str) -> str:
+    header, *rows = _cells(summary, baseline)
+    return pd.DataFrame(rows, columns=header).to_string(index=False)
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    text = table.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell)
+    return text.to_csv(index=False, float_format="%.6g", lineterminator="\n")
+
+
+def to_markdown(summary: pd.DataFrame, baseline: str) -> str:
+    header, *rows = (
+        [re.sub(r"([\\`*_\[\]<>|&])", r"\\\1", " ".join(c.split())) for c in row] for row in _cells(summary, baseline)
+    )
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * 3 + ["---:"] * 6, *rows])
+
+
+def to_latex(summary: pd.DataFrame, baseline: str) -> str:
+    escape = str.maketrans(_LATEX)
+    # The empty group keeps a row that starts with [ or * from becoming an argument of the line break before it.
+    header, *rows = ("{}" + " & ".join(c.translate(escape) for c in row) + r" \\" for row in _cells(summary, baseline))
+    return "\n".join(
+        [r"\begin{tabular}{lllrrrrrr}", r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", ""]
+    )
+
+
+def forest_plot(summary: pd.DataFrame, baseline: str) -> bytes:
+    rows = summary.dropna(subset="difference")[::-1]
+    figure = Figure((7.5, 1.2 + 0.3 * max(len(rows), 1)), layout="constrained")
+    axes = figure.subplots()
+    axes.axvline(0, color=GREY)
+    axes.errorbar(
+        100 * rows.difference, range(len(rows)), xerr=100 * rows.interval.fillna(0), fmt="o", color=BLUE, capsize=3
+    )
+    axes.set_yticks(range(len(rows)), rows.dataset + ": " + rows.variant, parse_math=False)
+    axes.set_ylim(-0.7, max(len(rows), 1) - 0.3)
+    axes.set_xlabel(f"points over {baseline}, with corrected 95% intervals", parse_math=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    return png(figure)
