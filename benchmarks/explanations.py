@@ -24,7 +24,7 @@ from lightning_gnn.explain.baselines import BASELINES, Case, NodeAndEdgeScores, 
 MOLECULES = "mutagenicity"
 DATASETS = [*NODE_SETS, MOLECULES]
 SEEDS = range(3)
-SAMPLE, MOLECULE_SAMPLE, TIMED = 80, 20, 15  # cases per model
+SAMPLE, MOLECULE_SAMPLE, TIMED = 60, 20, 15  # cases per model
 DEFAULT, PAPER, UNTRAINED = "TraP2", "TraP2, paper preset", "TraP2 on an untrained model"
 DIGITS = {"accuracy": 1, "fidelity": 3, "contrast_difference": 2, "contrast_ratio": 1, "edge_auc": 1}
 RESULTS = Path(__file__).parent / "results" / "explanations.csv"
@@ -95,7 +95,7 @@ def score(task: Task) -> Iterator[dict[str, object]]:
     if task.dataset == MOLECULES:
         sample, slow, skipped = MOLECULE_SAMPLE, {PAPER}, {"Hops", UNTRAINED}
     else:
-        sample, slow, skipped = SAMPLE, {PAPER, UNTRAINED, "GNNExplainer"}, set()
+        sample, slow, skipped = SAMPLE, {PAPER, UNTRAINED, "GNNExplainer", "GNNExplainer, edges only"}, set()
     for method in [name for name in (*BASELINES, PAPER, UNTRAINED, DEFAULT) if name not in skipped]:
         cases = task.cases[: sample if method in slow else None]
         table = pd.DataFrame(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -76,7 +77,7 @@ def _grad(case: Case) -> NodeAndEdgeScores:
 
 
 @torch.enable_grad()
-def _gnn_explainer(case: Case) -> NodeAndEdgeScores:
+def _gnn_explainer(case: Case, node_mask_type: str | None) -> NodeAndEdgeScores:
     """PyG's GNNExplainer at 100 epochs. A node scores as its best edge."""
     level = "graph" if case.index is None else "node"
     explainer = Explainer(
@@ -84,7 +85,7 @@ def _gnn_explainer(case: Case) -> NodeAndEdgeScores:
         GNNExplainer(epochs=100),
         explanation_type="model",
         model_config={"mode": "multiclass_classification", "task_level": level, "return_type": "raw"},
-        node_mask_type="attributes",
+        node_mask_type=node_mask_type,
         edge_mask_type="object",
     )
     edges = explainer(case.x, case.edge_index, index=case.index, **case.kwargs).edge_mask
@@ -101,5 +102,6 @@ BASELINES: dict[str, Callable[[Case], NodeAndEdgeScores]] = {
     "Hops": _hops,
     "Greedy": _greedy,
     "Grad": _grad,
-    "GNNExplainer": _gnn_explainer,
+    "GNNExplainer": partial(_gnn_explainer, node_mask_type="attributes"),
+    "GNNExplainer, edges only": partial(_gnn_explainer, node_mask_type=None),
 }

@@ -10,7 +10,7 @@ from lightning_gnn.explain.metrics import log_odds
 from lightning_gnn.explain.perturbation import feature_similarity, perturb_features, removes_nodes, structure_energy
 from lightning_gnn.explain.regression import Fit, fit_linear, fit_logistic
 from lightning_gnn.explain.settings import Settings
-from lightning_gnn.explain.subgraph import best_nodes, grow, promote
+from lightning_gnn.explain.subgraph import best_nodes, blend, grow, promote
 from lightning_gnn.explain.translation import Domain
 
 PAPER_HOPS = 3
@@ -49,7 +49,7 @@ def _from_nodes(
     fits = [
         fit_linear(probes.nodes, log_odds(domain.answer(probes), target), settings.penalty) for probes in probe_sets
     ]
-    effects = torch.stack([fit.coefficients for fit in fits]).mean(0)
+    effects = blend(domain, torch.stack([fit.coefficients for fit in fits]), target, settings.subgraph_size)
     if domain.center is not None:
         effects[domain.center] = effects.abs().sum()  # it is never removed, and every effect ends in it
     nodes, edges = (
@@ -62,19 +62,28 @@ def _from_nodes(
 def _from_links(
     domain: Domain, probe_sets: list[Probes], target: int, settings: Settings, rng: Generator
 ) -> tuple[Tensor, Tensor, list[Fit]]:
-    """A link's effect is how far the target's lead over each other class drifts when the link stops counting."""
+    """A link's effect is how far the target's lead over each other class drifts without it; a node has its links'."""
     box = domain.box
     pairs, link = probe_sets[0].graph.links()
-    fits = []
-    for probes in probe_sets:
-        change = domain.answer(probes) - domain.logits
-        counts = box.trim(probes).edges  # Eq. 14's idea: a link that no longer reaches the node is as good as gone
-        inputs = torch.zeros(len(probes), pairs.size(1), dtype=torch.bool).index_add_(1, link, counts)
-        fits.append(fit_linear(inputs, (change - change[:, target, None]).norm(dim=1), settings.penalty))
-    effects = torch.stack([fit.coefficients for fit in fits]).mean(0).abs()
-    nodes = torch.zeros(box.graph.num_nodes).index_add_(0, pairs.flatten(), effects.repeat(2))
+    changes = [domain.answer(probes) - domain.logits for probes in probe_sets]
+    drifts = [(change - change[:, target, None]).norm(dim=1) for change in changes]
+    fits: list[Fit] = []
+
+    def effects_of(edge_masks: list[Tensor]) -> Tensor:
+        for edges, drift in zip(edge_masks, drifts, strict=True):
+            links = torch.zeros(len(edges), pairs.size(1), dtype=torch.bool).index_add_(1, link, edges)
+            fits.append(fit_linear(links, drift, settings.penalty))
+        return torch.stack([fit.coefficients for fit in fits[-len(drifts) :]]).mean(0).abs()
+
+    def at_ends(effects: Tensor) -> Tensor:
+        return torch.zeros(box.graph.num_nodes).index_add_(0, pairs.flatten(), effects.repeat(2))
+
+    effects = effects_of([probes.edges for probes in probe_sets])
+    nodes = at_ends(effects)
     if domain.center is not None:
-        nodes = promote(nodes, grow(domain, pairs, effects, target, settings.subgraph_size, rng))
+        # As in Eq. 14, a link counts only while it reaches the node, so a bridge gets no credit for what lies beyond.
+        direct = effects_of([box.trim(probes).edges for probes in probe_sets])
+        nodes = promote(nodes + at_ends(direct), grow(domain, pairs, direct, target, settings.subgraph_size, rng))
     return nodes, effects[link[: box.graph.num_edges]], fits
 
 

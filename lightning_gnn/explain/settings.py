@@ -40,7 +40,7 @@ class Settings:
     freeze_first_hop: bool = False
     features: Literal["mask", "scale"] = "mask"
     feature_rate: float = 0.2
-    probes: int = 320
+    probes: int = 400
     max_probes: int = 1024
     feature_probes: int = 64
     surrogate: Literal["linear", "logistic"] = "linear"

@@ -1,16 +1,16 @@
-"""From scores to an explanation subgraph."""
+"""From effects to an explanation subgraph. Where several are plausible, the model itself chooses."""
 
 import torch
 from torch import Generator, Tensor
 
-from lightning_gnn.explain.graph import Probes
-from lightning_gnn.explain.metrics import fidelity
+from lightning_gnn.explain.metrics import fidelity, log_odds
 from lightning_gnn.explain.translation import Domain
 
 NEGLIGIBLE = 0.05  # of the top score
 TRIES = 32
 WILDEST = 1.5  # the deviation of the last try's log-normal noise; the first has none
 FIDELITY_WEIGHT = 0.4
+LEANS = (0.5, 0.8)  # from the mean of all rates towards one; a high rate alone would miss fragile motifs
 
 
 def grow(domain: Domain, pairs: Tensor, effects: Tensor, target: int, size: int, rng: Generator) -> Tensor:
@@ -33,9 +33,18 @@ def grow(domain: Domain, pairs: Tensor, effects: Tensor, target: int, size: int,
         stages.append(inside)
         gathered.append(gathered[-1] + gains.gather(1, joining)[:, 0])
     share = torch.stack(gathered) / torch.stack(gathered).amax(1, keepdim=True)  # [k, tries]
-    gaps = fidelity(domain.logits, domain.answer(Probes.keeping(graph, torch.cat(stages))), target).view_as(share)
-    # Rounded, so that the model's rounding noise never breaks a tie.
-    return order[(share - FIDELITY_WEIGHT * gaps).sum(0).round(decimals=3).argmax()]
+    gaps = fidelity(domain.logits, domain.answer_with_only(torch.cat(stages)), target).view_as(share)
+    return order[_winner((share - FIDELITY_WEIGHT * gaps).sum(0))]
+
+
+def blend(domain: Domain, effects: Tensor, target: int, size: int) -> Tensor:
+    """[n] The mix of each rate's node `effects` [r, n] whose best 1 to `size` nodes, alone, argue most for `target`."""
+    mean = effects.mean(0, keepdim=True)
+    mixes = torch.cat([mean, *(mean.lerp(effects, lean) for lean in LEANS)])
+    ranks = _priority(domain, mixes, domain.free).argsort(descending=True, stable=True).argsort()
+    stages = ranks[:, None] <= torch.arange(min(size, int(domain.free.sum())))[:, None]  # [mixes, k, n]
+    support = log_odds(domain.answer_with_only(stages.flatten(0, 1)), target)
+    return mixes[_winner(support.view(len(mixes), -1).mean(1))]
 
 
 def promote(scores: Tensor, first: Tensor) -> Tensor:
@@ -47,8 +56,18 @@ def promote(scores: Tensor, first: Tensor) -> Tensor:
 def best_nodes(domain: Domain, scores: Tensor, size: int) -> Tensor:
     """[k] The explanation subgraph: an explained node, then the best others unless they are negligible."""
     eligible = domain.free & (scores >= NEGLIGIBLE * scores.max())
-    order = torch.where(eligible, scores, -1)
-    if domain.center is not None:
-        order[domain.center] = torch.inf
-    values, nodes = order.sort(descending=True, stable=True)
+    values, nodes = _priority(domain, scores, eligible).sort(descending=True, stable=True)
     return nodes[values >= 0][:size]
+
+
+def _priority(domain: Domain, scores: Tensor, eligible: Tensor) -> Tensor:
+    """`scores` [..., n] with an explained node above all others, and those not `eligible` [n] below."""
+    priority = torch.where(eligible, scores, -torch.inf)
+    if domain.center is not None:
+        priority[..., domain.center] = torch.inf
+    return priority
+
+
+def _winner(merits: Tensor) -> int:
+    """The first of the best, so that the model's rounding noise never breaks a tie."""
+    return int((merits >= merits.max() - 1e-3).nonzero()[0])

@@ -39,6 +39,10 @@ class Domain:
             raise UserError("The model gave NaN or infinity on a probe. It must cope with nodes that have no edges.")
         return torch.where((logits - self.logits).abs() > ROUNDING * self.logits.abs().max(), logits, self.logits)
 
+    def answer_with_only(self, nodes: Tensor) -> Tensor:
+        """[m, C] The logits of the subgraphs of `nodes` [m, n']. The other graphs of a batch stay as they are."""
+        return self.answer(Probes.keeping(self.box.graph, nodes if self.box.node_level else nodes | ~self.free))
+
 
 def translate(whole: BlackBox, model: torch.nn.Module, hops: int | None, memory_mb: float) -> Domain:
     """Eq. 2 and 3. A shortcut is taken only if it gives the logits of `whole`, on the input and on a perturbed copy."""

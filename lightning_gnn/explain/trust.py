@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import torch
 from torch import Generator, Tensor
 
-from lightning_gnn.explain.graph import Probes
 from lightning_gnn.explain.metrics import fidelity
 from lightning_gnn.explain.paraphrase import Scores
 from lightning_gnn.explain.translation import Domain
@@ -34,9 +33,7 @@ def assess(domain: Domain, scores: Scores, subgraph: Tensor, target: int, rng: G
         lots[:, domain.center] = 2
     chosen = torch.cat([subgraph[None], lots.topk(len(subgraph)).indices])
     kept = torch.zeros(len(chosen), len(domain.free), dtype=torch.bool).scatter_(1, chosen, True)
-    if domain.center is None:
-        kept |= ~domain.free  # the other graphs of a batch
-    gaps = fidelity(domain.logits, domain.answer(Probes.keeping(domain.box.graph, kept)), target)
+    gaps = fidelity(domain.logits, domain.answer_with_only(kept), target)
     own, random = float(gaps[0]), float(gaps[1:].mean())
     fit, stability = torch.tensor(scores.qualities).mean(0).tolist()
     poor = fit < LEAST_FIT or stability < LEAST_STABILITY or own > random + FIDELITY_SLACK or not scores.nodes.any()

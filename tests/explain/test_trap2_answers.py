@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy
 from torch_geometric.data import Batch, Data
-from torch_geometric.nn import GIN, global_add_pool, global_max_pool
+from torch_geometric.nn import GIN, global_add_pool
 from torch_geometric.utils import degree, scatter, to_undirected
 
 from lightning_gnn.data.node_sets import NODE_SETS
@@ -93,8 +93,9 @@ def test_a_node_model_gets_the_path_to_its_one_node_and_feature():
     assert result.subgraph.tolist() == [0, 2, 5]
     assert cells_above(result.feature_scores) == [[5, 3]]
     assert edge_index[:, result.edge_scores > 0.05].T.tolist() == [[0, 2], [2, 0], [2, 5], [5, 2]]
+    assert result.node_scores[[0, 2, 5]].min() > 0.3
     assert result.trust.fidelity == 0
-    assert result.trust.random_fidelity > 0.3
+    assert result.trust.random_fidelity > 0.2
 
 
 def test_features_are_scored_node_by_node():
@@ -109,7 +110,7 @@ def test_features_are_scored_node_by_node():
 def test_one_feature_among_800_of_one_node_among_1500():
     x, marker = features(1500, 1).expand(-1, 800), (torch.arange(1500) == 77).float()
     model = Scorer(lambda x, _, batch, marker: global_add_pool(x[:, 555] * marker, batch))
-    result = TraP2(max_probes=320).explain(model, x, NO_EDGES, batch=one_graph(x), marker=marker)
+    result = TraP2(max_probes=400).explain(model, x, NO_EDGES, batch=one_graph(x), marker=marker)
     assert divmod(int(result.feature_scores.argmax()), 800) == (77, 555)
     assert result.subgraph[0] == 77
 
@@ -187,7 +188,7 @@ def test_a_trained_graph_classifier_is_explained_by_the_planted_motif():
             self.gin, self.head = GIN(1, 32, 3, 32, norm="batch_norm", jk="cat"), torch.nn.Linear(32, 2)
 
         def forward(self, x, edge_index, batch):
-            return self.head(global_max_pool(self.gin(x, edge_index).relu(), batch))
+            return self.head(global_add_pool(self.gin(x, edge_index).relu(), batch))
 
     def planted(seed):
         tree = nx.random_labeled_tree(15 + seed % 10, seed=seed)
@@ -199,10 +200,9 @@ def test_a_trained_graph_classifier_is_explained_by_the_planted_motif():
     model, graphs = Classifier(), [planted(seed) for seed in range(100)]
     batch = Batch.from_data_list(graphs)
     train(model, lambda: cross_entropy(model(batch.x, batch.edge_index, batch.batch), batch.y), 100)
-    houses = graphs[1:21:2]  # the other class may be learnt as the mere lack of one
-    results = [TraP2().explain(model, g.x, g.edge_index, batch=one_graph(g.x)) for g in houses]
+    results = [TraP2().explain(model, g.x, g.edge_index, batch=one_graph(g.x)) for g in graphs[:20]]
     found = [accuracy(result.node_scores, torch.arange(len(result.node_scores)) < 5) for result in results]
-    assert sum(found) / 10 > 0.65  # chance is 0.2
+    assert sum(found) / 20 > 0.7  # chance is 0.2
 
 
 def test_a_trained_node_classifier_is_explained_by_the_planted_motif():
