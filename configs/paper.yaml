@@ -6,7 +6,6 @@ model:
   prune:
     name: mvp
     scoring: printed
-    calibrate: false
     task_gradient: false
   backbone:
     conv: gcs

@@ -23,3 +23,37 @@ def private_folders(tmp_path_factory):
     ):
         os.environ[name] = str(tmp_path_factory.mktemp(name.lower()))
     os.environ["NETRC"] = str(tmp_path_factory.mktemp("home") / "netrc")
+
+
+@pytest.fixture(autouse=True)
+def private_working_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def own_pools(monkeypatch):
+    """Forget the pools and plugins that the test loads."""
+    from registry import table
+
+    monkeypatch.setattr(table, "_pools", dict(table._pools))
+    yield
+    for name in [name for name in sys.modules if name.startswith("_plugin_")]:
+        del sys.modules[name]
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory):
+    from tests.helpers import save_graphs
+
+    return save_graphs(tmp_path_factory.mktemp("data") / "graphs.pt")
+
+
+@pytest.fixture(scope="session")
+def run(tmp_path_factory, dataset, private_folders):
+    """The folder of one finished run, which tests only read."""
+    from tests.helpers import SMALL, cli
+
+    folder = tmp_path_factory.mktemp("run")
+    options = ["--trainer.max_epochs=4", "--explain.graphs=3", "--data.split_seed=3", "--model.prune.threshold=1"]
+    cli("fit", *SMALL, *options, "--model.prune.scoring=printed", "--data.dataset", dataset, "--run_dir", folder)
+    return folder

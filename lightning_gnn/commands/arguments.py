@@ -19,11 +19,15 @@ CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 class Text(str):
     """A value as it was typed, which is read once the option's type is known."""
 
-    def parsed(self) -> Any:
-        try:
-            return None if self == "None" else yaml.safe_load(str(self))
-        except yaml.YAMLError:
-            return str(self)
+
+def parse(value: Any) -> Any:
+    """Typed text is YAML. A sweep agent spells null as Python does."""
+    if value == "None":
+        return None
+    try:
+        return yaml.safe_load(str(value)) if isinstance(value, Text) else value
+    except yaml.YAMLError:
+        return str(value)
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,8 @@ class Arguments:
 
     @classmethod
     def parse(cls, words: Sequence[str]) -> "Arguments":
-        configs, typed, flags, remaining = [], {}, set(), iter(words)
+        typed: Flat = {}
+        configs, flags, remaining = [], set(), iter(words)
         for word in remaining:
             word = {"-h": "--help", "-c": "--config"}.get(word, word)
             key, equals, value = word.removeprefix("--").partition("=")
@@ -48,9 +53,9 @@ class Arguments:
             if key == "config":
                 configs.append(value)
             elif key.endswith("+"):  # Lightning's way to append, as in --trainer.callbacks+=Timer
-                typed.setdefault(key, []).append(Text(value).parsed())
+                typed.setdefault(key, []).append(parse(Text(value)))
             else:
-                typed |= flatten({key: Text(value).parsed() if value.startswith("{") else Text(value)})
+                typed |= flatten({key: parse(Text(value)) if value.startswith("{") else Text(value)})
         return cls(configs, typed, frozenset(flags))
 
     def over(self, base: Flat) -> Flat:
@@ -103,7 +108,7 @@ def section(options: Flat, prefix: str) -> Flat:
     nested: Flat = {}
     for key, value in options.items():
         if not prefix or key.startswith(f"{prefix}."):
-            *parents, name = key.removeprefix(f"{prefix}.").split(".")
+            *parents, name = key.removeprefix(f"{prefix}.").split(".", 1 if key.startswith("trainer.") else -1)
             place = nested
             for parent in parents:
                 place = place.setdefault(parent, {})

@@ -15,7 +15,9 @@ def explain(words: Sequence[str]) -> None:
     folder = choose_folder(job)
     explainer = TraP2Callback(**section(job.options, "explain"), folder=folder)
     job.start()
-    graphs = read_input(job) if job.options["input"] else load_data(job)
+    graphs = read_input(job) if job.options["input"] else None
+    if graphs is None:
+        load_data(job)
     strategy = job.trainer.strategy
 
     def on_each_rank() -> None:

@@ -17,7 +17,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from lightning_gnn.commands import COMMANDS, inheritance
-from lightning_gnn.commands.arguments import Arguments, Flat, Text, section
+from lightning_gnn.commands.arguments import Arguments, Flat, parse, section
 from lightning_gnn.commands.groups import DEFAULT_NAMES, classes_of, classifies_nodes, groups_of
 from lightning_gnn.commands.options import help_entry, help_page
 from lightning_gnn.commands.pools import import_plugins
@@ -68,7 +68,7 @@ class Job(LightningCLI):
             super().__init__(
                 *classes_of(self.nodes),
                 save_config_callback=None,
-                trainer_defaults=TRAINER_DEFAULTS | {"accelerator": "auto" if torch.cuda.is_available() else "cpu"},
+                trainer_defaults={"accelerator": "auto" if torch.cuda.is_available() else "cpu"},
                 seed_everything_default=0,
                 parser_kwargs={"exit_on_error": False},
                 run=False,
@@ -80,7 +80,7 @@ class Job(LightningCLI):
 
     @staticmethod
     def _read(given: Flat, key: str) -> dict[str, Any] | None:
-        if given.get(key) in (None, "None", "null"):
+        if parse(given.get(key)) is None:
             return None
         checkpoint = read_checkpoint(given[key])
         require_pool(checkpoint)
@@ -95,20 +95,21 @@ class Job(LightningCLI):
         if "help" in self.arguments.flags:
             print(self._help([key for key in actions if key.count(".") == 1]))
             raise SystemExit
-        words = []
         known = [*self.options, *(key for group in self.groups for key in group.options), *actions]
+        # A run's config.yaml serves any command, so its options for `fit` alone are passed over.
+        for_fit = {"fit": (), "explain": ("patience",)}.get(self.command, ("patience", "explain."))
+        lightnings = {f"trainer.{name}": value for name, value in TRAINER_DEFAULTS.items()}
         for key, value in self._given.items():
             if action := actions.get(".".join(key.removesuffix("+").split(".")[:2])):
-                words.append(f"--{key}={_spell(value, takes_floats='float' in str(getattr(action, '_typehint', '')))}")
-            elif key not in known and (key in self.arguments.typed or not key.startswith(("explain.", "patience"))):
+                lightnings[key] = _whole_if_needed(parse(value), str(getattr(action, "_typehint", "")))
+            elif key not in known and (key in self.arguments.typed or not key.startswith(for_fit)):
                 raise unknown("option", f"--{key}", [f"--{key.removesuffix('.name')}" for key in known])
-        self.config = parser.parse_args(words)
+        spelt = {key: value if isinstance(value, str) else json.dumps(value) for key, value in lightnings.items()}
+        self.config = parser.parse_args([f"--{key}={value}" for key, value in spelt.items()])
+        self.options |= lightnings
 
     def before_instantiate_classes(self) -> None:
-        dumped = yaml.safe_load(self.parser.dump(self.config, skip_none=False))
-        mentioned = {key.removesuffix("+").split(".")[1] for key in self._given if key.startswith("trainer.")}
-        self.options["seed_everything"] = dumped["seed_everything"]
-        self.options |= {f"trainer.{name}": dumped["trainer"][name] for name in sorted({*TRAINER_DEFAULTS, *mentioned})}
+        self.options["seed_everything"] = self.config.seed_everything
         inheritance.refuse_changes(self.options, self._saved, self._relation)
         if "print_config" in self.arguments.flags:
             print(self.config_text(), end="")
@@ -170,12 +171,9 @@ class Job(LightningCLI):
         return help_page(f"{self.command} [options]", [*parts, f"Lightning's Trainer:\n{trainer}"])
 
 
-def _spell(value: Any, takes_floats: bool) -> str:
-    """A value as jsonargparse reads it. A sweep agent writes `None`, and `32.0` for an integer."""
-    parsed = value.parsed() if isinstance(value, Text) else value
-    if isinstance(parsed, float) and parsed.is_integer() and not takes_floats:
-        parsed = int(parsed)
-    return parsed if isinstance(parsed, str) else json.dumps(parsed)
+def _whole_if_needed(value: Any, annotation: str) -> Any:
+    """A sweep agent may write `32.0` for an integer. Where floats are taken too, Lightning tells 1.0 from 1."""
+    return int(value) if isinstance(value, float) and value.is_integer() and "float" not in annotation else value
 
 
 def _quieten() -> None:
@@ -185,6 +183,7 @@ def _quieten() -> None:
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
     for message in (
         "Checkpoint directory .* exists",
+        "It is recommended to use .*sync_dist",
         ".*LeafSpec",
         "Precision .* is not supported by the model summary",
     ):

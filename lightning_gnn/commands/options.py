@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from lightning_gnn.commands.arguments import Flat, Text
+from lightning_gnn.commands.arguments import Flat, parse
 from registry.options import Option, options_of, plain, validate
 
 
@@ -52,6 +52,6 @@ def help_page(usage: str, parts: Iterable[str]) -> str:
 
 def _read(value: Any, option: Option) -> Any:
     """Typed text is YAML, except that a text option keeps `007` or `yes` as it is."""
-    parsed = value.parsed() if isinstance(value, Text) else value
+    parsed = parse(value)
     takes_text = "str" in option.type_name.split(" | ")
     return str(value) if takes_text and not isinstance(parsed, list | None) else parsed

@@ -32,7 +32,7 @@ def predict(words: Sequence[str]) -> None:
         filling = max(1, int(NODES_PER_BATCH / graphs.sizes[readable].mean()))
         batch_size = job.options["data.batch_size"] if "data.batch_size" in job.arguments.typed else filling
         steps = job.trainer.predict(job.model, GraphLoader(graphs, schema.features, readable, batch_size))
-        for ids, values in gather([(ids.cpu().numpy(), values.cpu().numpy()) for ids, values in steps or []]):  # type: ignore[misc]
+        for ids, values in gather([(ids.cpu().numpy(), values.cpu().numpy()) for ids, values in steps or []]):
             probabilities[ids] = values
     if job.trainer.is_global_zero:
         try:

@@ -62,7 +62,7 @@ def logged_run(job: Job, folder: Path, resume: bool = False, run_id: str | None 
         for each in trainer.loggers:
             each.finalize("failed" if status else "success")
         if logger:
-            logger.experiment.finish(status)
+            logger.finish(status)
 
 
 def load_data(job: Job, quietly: bool = False) -> None:

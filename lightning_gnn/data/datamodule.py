@@ -42,6 +42,8 @@ class GraphDataModule(LightningDataModule):
         labels: Give the model the labels of nodes and edges, one-hot.
     """
 
+    loader_class = GraphLoader
+
     # Set by `setup`.
     graphs: GraphSet
     split: Split
@@ -153,7 +155,7 @@ class GraphDataModule(LightningDataModule):
     def _use(self, split: Split, schema: Schema) -> None:
         self.split, self.schema = split, schema
         self._loaders = {
-            part: GraphLoader(
+            part: self.loader_class(
                 self.graphs, schema.features, getattr(split, part), self.options["batch_size"], part == "train"
             )
             for part in PARTS

@@ -64,7 +64,7 @@ class BatchNorm(torch.nn.BatchNorm1d):
 
 
 def normalization(layers: Layers, width: int) -> list[torch.nn.Module]:
-    return {"none": [], "batch": [BatchNorm(width)], "layer": [torch.nn.LayerNorm(width)]}[layers.norm]
+    return [] if layers.norm == "none" else [BatchNorm(width) if layers.norm == "batch" else torch.nn.LayerNorm(width)]
 
 
 def activation(layers: Layers) -> list[torch.nn.Module]:

@@ -1,7 +1,8 @@
 """Multi-view pruning (MVP): drop the nodes that an autoencoder cannot reconstruct."""
 
+import math
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import torch
 from pydantic import Field
@@ -21,13 +22,13 @@ class MVP(Pruner):
 
     Args:
         scoring: `printed` reconstructs each node's features from a code that has seen them, as the paper does.
-            `neighbours` predicts them from the node's neighbours alone, and scores by negative log-likelihood.
+            `neighbours` predicts them from the node's neighbours alone, scores by negative log-likelihood, and spares
+            every node that it predicts better than a blind guess would.
         views: A number of random views, `modalities` for one view per kind of feature, or lists of columns.
         overlap: The share of the next view's columns that each view also gets.
         structure_weight: λ, the share of the score that comes from the adjacency. By default it is 0.6 for `printed`
             and 0 for `neighbours`, which then takes linear time.
         threshold: Prune the scores that lie more than this many deviations above their graph's mean.
-        calibrate: Let validation data choose between `threshold` and pruning nothing. Training alternates the two.
         task_gradient: Whether the task loss reaches the scores, straight through the pruning decision.
     """
 
@@ -37,12 +38,7 @@ class MVP(Pruner):
     overlap: Overlap = 0.0
     structure_weight: Annotated[float, Field(ge=0, le=1)] | None = None
     threshold: Multiplier = 2.0
-    calibrate: bool = False
     task_gradient: bool = False
-
-    @property
-    def choices(self) -> int:
-        return 2 if self.calibrate else 1
 
     def build(self, channels: int, modalities: Modalities | None = None) -> Self:
         self.encode = ViewEncoder(channels, choose_columns(self.views, self.overlap, channels, modalities))
@@ -55,7 +51,7 @@ class MVP(Pruner):
     def forward(self, graphs: Graphs) -> Pruned:
         printed = self.scoring == "printed"
         z = self.encode(graphs, self_loops=printed)
-        score = self.decode(z, graphs.x)
+        score = feature_score = self.decode(z, graphs.x)
         losses = {"features": graphs.mean(score) / graphs.x.shape[1] if printed else graphs.mean(score)}
         structure_weight = 0.6 * printed if self.structure_weight is None else self.structure_weight
         if printed or structure_weight:
@@ -65,18 +61,12 @@ class MVP(Pruner):
             score = score.detach()
 
         margin, kept = outlier_margin(graphs, score, self.threshold)
+        if isinstance(self.decode, Surprise):  # a graph may have no stranger, but it always has a worst node
+            kept |= feature_score <= self.decode.chance
         if margin.requires_grad:
             p = margin.sigmoid()
             graphs = graphs.replace(x=graphs.x * (1 + (p - p.detach()))[:, None])
-        if self.choice:
-            return Pruned(graphs, None, losses, score)
         return Pruned(graphs.keep(kept), kept, losses, score)
-
-    def get_extra_state(self) -> Any:
-        return self.choice
-
-    def set_extra_state(self, state: Any) -> None:
-        self.choice = state
 
 
 class SquaredError(torch.nn.Module):
@@ -94,6 +84,7 @@ class Surprise(torch.nn.Module):
     """−log p(x | z) for each node: categorical for one-hot labels, unit Gaussian for attributes.
 
     Only a graph with neither is judged by its degrees, since a node's neighbours all but give its degree away.
+    `chance` is the score of a blind guess: every label equally likely, and each standardised attribute at its mean.
     """
 
     columns: Tensor
@@ -104,6 +95,7 @@ class Surprise(torch.nn.Module):
         targets = targets or dict(modalities)
         self.widths = [len(columns) for columns in targets.values()]
         self.one_hot = [name not in ("attributes", "clustering") for name in targets]
+        self.chance = sum(math.log(n) if hot else 0.5 for n, hot in zip(self.widths, self.one_hot, strict=True))
         self.register_buffer("columns", torch.tensor([c for columns in targets.values() for c in columns]), False)
         self.linear = torch.nn.Linear(width, sum(self.widths))
 

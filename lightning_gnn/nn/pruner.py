@@ -34,12 +34,6 @@ class Pruner(torch.nn.Module):
         super().__init__()
         for option, value in validate(f"the pruner {self.name!r}", type(self), asdict(self)).items():
             setattr(self, option, value)
-        self.choice = 0
-
-    @property
-    def choices(self) -> int:
-        """How many settings validation data picks `choice` from. Training takes them in turn."""
-        return 1
 
     def spec(self) -> dict[str, Any]:
         """The name and options, as plain values."""

@@ -83,20 +83,24 @@ def _draw_graph(panels: list[Axes], graph: nx.Graph, record: dict[str, Any]) -> 
     panels[0].add_collection(LineCollection(lines, colors=colours, linewidths=thin + 2 * edge_scores, zorder=1))
     order = scores.argsort()  # the important nodes go on top, and in a crowd they are larger too
     sizes = area * (1 + 4 * scores[order] * (len(nodes) > MOST_NAMES))
-    panels[0].scatter(*positions[order].T, sizes, HEAT(0.9 * scores[order]), edgecolors="#555", linewidths=0.5)
+    panels[0].scatter(*positions[order].T, s=sizes, c=HEAT(0.9 * scores[order]), edgecolors="#555", linewidths=0.5)
     if "node" in record:
-        panels[0].scatter(*place[record["node"]], area * 2.6, "none", edgecolors="black", linewidths=1.5)
+        panels[0].scatter(*place[record["node"]], s=area * 2.6, c="none", edgecolors="black", linewidths=1.5)
     for axes in panels[1:]:
         axes.add_collection(LineCollection(lines, colors=GREY, linewidths=thin, zorder=1))
-        axes.scatter(*positions[~pruned].T, area, "white", edgecolors="#555", linewidths=0.5)
-        axes.scatter(*positions[pruned].T, max(area, 36), BLUE)
+        axes.scatter(*positions[~pruned].T, s=area, c="white", edgecolors="#555", linewidths=0.5)
+        axes.scatter(*positions[pruned].T, s=max(area, 36), c=BLUE)
     names = record.get("node_names") if len(nodes) <= MOST_NAMES else None
     for axes, dark in zip(panels, (scores > 0.65, pruned), strict=False):
         axes.set_aspect("equal", "datalim")
         axes.margins(0.07)
         for node, on_dark in zip(nodes if names else [], dark, strict=False):
-            style = {"color": "white" if on_dark else "black", "fontsize": min(8, area**0.5 * 0.7), "parse_math": False}
-            axes.text(*place[node], record["node_names"][node][:3], ha="center", va="center_baseline", **style)
+            style: dict[str, Any] = {
+                "color": "white" if on_dark else "black",
+                "fontsize": min(8, area**0.5 * 0.7),
+                "parse_math": False,
+            }
+            axes.annotate(record["node_names"][node][:3], place[node], ha="center", va="center_baseline", **style)
 
 
 def _draw_molecule(panels: list[Axes], record: dict[str, Any]) -> bool:

@@ -54,7 +54,7 @@ class Checkpoints(ModelCheckpoint):
         """Saves happen between epochs only."""
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.fast_dev_run:
+        if trainer.fast_dev_run:  # type: ignore[attr-defined]
             return
         if self._should_save_on_train_epoch_end(trainer) and SELECTION in trainer.callback_metrics:
             self._save_topk_checkpoint(trainer, self._monitor_candidates(trainer))
@@ -86,9 +86,13 @@ class Patience(EarlyStopping):
         trainer.should_stop |= self.wait_count >= self.patience
 
 
+def best_path(trainer: Trainer) -> str:
+    return getattr(trainer.checkpoint_callback, "best_model_path", "")
+
+
 def best_copy(trainer: Trainer, module: Module) -> Module:
     """A copy of `module` with the best checkpoint's weights, or its own if none was saved. Every rank calls this."""
-    path = getattr(trainer.checkpoint_callback, "best_model_path", "")
+    path = best_path(trainer)
     weights = trainer.strategy.broadcast(
         read_checkpoint(path)["state_dict"] if path and trainer.is_global_zero else None
     )

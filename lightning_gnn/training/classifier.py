@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from lightning_gnn.data import Batch, GraphDataModule, Schema
-from lightning_gnn.nn import Output, Pruner
+from lightning_gnn.nn import Output
 from lightning_gnn.training.checkpoints import FORMAT, SELECTION, Checkpoints, read_checkpoint
 from lightning_gnn.training.lineage import Lineage
 from lightning_gnn.training.optimization import Optimizer, Schedule, make_optimizer, rate_factor
@@ -68,10 +68,6 @@ class Classifier(LightningModule, ABC):
 
     @abstractmethod
     def forward(self, batch: Batch) -> Output: ...
-
-    @property
-    def pruner(self) -> Pruner | None:
-        return getattr(self.network, "pruner", None)
 
     @property
     def answers(self) -> list[str]:
@@ -139,15 +135,11 @@ class Classifier(LightningModule, ABC):
             loader(self.epoch_seed, self.current_epoch)
         sequence = np.random.SeedSequence([self.epoch_seed, self.current_epoch, self.global_rank])
         torch.manual_seed(int(sequence.generate_state(1)[0]))
-        self._training, self._epoch_figures, self._epoch_start = self.new_tally(), {}, time.perf_counter()
+        self._training, self._epoch_start = self.new_tally(), time.perf_counter()
+        self._epoch_figures: dict[str, float] = {}
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
-        pruner = self.pruner
-        if pruner is None or pruner.choices == 1:
-            loss = self.step(batch, self._training)
-        else:
-            chosen, pruner.choice = pruner.choice, self.global_step % pruner.choices
-            loss, pruner.choice = self.step(batch, self._training), chosen
+        loss = self.step(batch, self._training)
         if index % CHECK_EVERY == 0:
             self._training.check_finite()
         return loss * batch.share
@@ -159,36 +151,31 @@ class Classifier(LightningModule, ABC):
         self.history.append(
             {"epoch": self.current_epoch, **figures, "seconds": time.perf_counter() - self._epoch_start}
         )
-        self._announce(figures)
+        self._show_callbacks(figures)
         for logger in self.loggers:
             logger.log_metrics(self.history[-1], self.global_step)
 
     def on_validation_epoch_start(self) -> None:
-        calibrating = self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
-        if calibrating:
+        if self._validates_an_epoch:
             self._training.check_finite()
-        self._trials = [self.new_tally() for _ in range(self.pruner.choices if calibrating and self.pruner else 1)]
+        self._validating = self.new_tally()
 
     def validation_step(self, batch: Batch, index: int) -> None:
-        for choice, tally in enumerate(self._trials):
-            if len(self._trials) > 1 and self.pruner:
-                self.pruner.choice = choice
-            self.step(batch, tally)
+        self.step(batch, self._validating)
 
     def on_validation_epoch_end(self) -> None:
-        for tally in self._trials:
-            tally.check_finite()
-        trials = [tally.finish() for tally in self._trials]
-        choice = min(range(len(trials)), key=lambda choice: trials[choice].figures["cross_entropy"])
-        if len(trials) > 1 and self.pruner:
-            self.pruner.choice = choice
-        self.evaluation = trials[choice]
+        self._validating.check_finite()
+        self.evaluation = self._validating.finish()
         figures = self.validation_figures(self.evaluation)
-        if self.trainer.state.fn != "fit":
-            self._announce(figures, log=True)
-        elif not self.trainer.sanity_checking:
+        if self._validates_an_epoch:
             self._epoch_figures = figures
-            self._announce(figures)
+            self._show_callbacks(figures)
+        elif not self.trainer.sanity_checking:
+            self._log_results(figures)
+
+    @property
+    def _validates_an_epoch(self) -> bool:
+        return self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
 
     def validation_figures(self, evaluation: Evaluation) -> dict[str, float]:
         """With the score that checkpoints and sweeps maximise."""
@@ -205,22 +192,20 @@ class Classifier(LightningModule, ABC):
 
     def on_test_epoch_end(self) -> None:
         self.evaluation = self._testing.finish()
-        self._announce(named("test", self.evaluation.figures), log=True)
+        self._log_results(named("test", self.evaluation.figures))
 
     def predict_step(self, batch: Batch, index: int = 0) -> tuple[Tensor, Tensor]:
         """Positions in the dataset [B], and probabilities [B, outputs]."""
         rows = len(batch.ids) if batch.share else 0
         return batch.ids[:rows], self.probabilities(self.forward(batch).logits)[:rows]
 
-    def _announce(self, figures: dict[str, float], log: bool = False) -> None:
-        """Show figures to the callbacks. `self.log` would cost more per figure than a small graph's step."""
-        if log:
-            self.log_dict({name: float(value) for name, value in figures.items()}, logger=False, batch_size=1)
-            for logger in self.loggers:
-                logger.log_metrics(figures, self.global_step)
-        else:
-            values = torch.tensor(list(figures.values()), dtype=torch.float64)
-            self.trainer.callback_metrics.update(zip(figures, values, strict=True))
+    def _show_callbacks(self, figures: dict[str, float]) -> None:
+        """In place of `self.log`, which costs a tenth of a training step for each figure."""
+        values = torch.tensor(list(figures.values()), dtype=torch.float64)
+        self.trainer.callback_metrics.update(zip(figures, values, strict=True))
+
+    def _log_results(self, figures: dict[str, float]) -> None:
+        self.log_dict({name: float(value) for name, value in figures.items()}, batch_size=1)
 
     def configure_optimizers(self) -> Any:
         options, trainer = self.hparams, self.trainer

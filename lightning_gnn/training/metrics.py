@@ -1,10 +1,12 @@
 """Scores of a whole set of predictions. Logits are [G, outputs]; labels are [G] classes or [G, T] tasks."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torchmetrics.functional.classification import binary_auroc, binary_average_precision, multiclass_confusion_matrix
 
-RANKING = {"roc_auc": binary_auroc, "average_precision": binary_average_precision}
+RANKING: dict[str, Callable[..., Tensor]] = {"roc_auc": binary_auroc, "average_precision": binary_average_precision}
 
 
 def score(logits: Tensor, y: Tensor, metrics: set[str]) -> dict[str, float]:

@@ -1,13 +1,10 @@
 """Explanations and the report, in the run's folder and on W&B."""
 
-import io
 from pathlib import Path
 from typing import Any
 
 import torch
-import wandb
 from lightning import Trainer
-from PIL import Image
 
 from lightning_gnn.data import GraphLoader, GraphSet
 from lightning_gnn.training import metrics, tracking
@@ -57,9 +54,9 @@ def publish(
     write_atomically(folder / "report.html", html)
 
     if run := tracking.wandb_run(trainer):
-        run.log({"report": wandb.Html(html, inject=False, data_is_not_path=True)})
+        tracking.log_page(run, "report", html)
         rows = [
-            {"picture": wandb.Image(Image.open(io.BytesIO(picture)))} | {name: record.get(name) for name in TABLE}
+            {"picture": tracking.picture(picture)} | {name: record.get(name) for name in TABLE}
             for record, picture in zip(explanations, pictures, strict=True)
             if picture
         ]

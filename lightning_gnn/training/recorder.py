@@ -8,7 +8,7 @@ from typing import Any
 from lightning import Callback, LightningModule, Trainer
 
 from lightning_gnn.training import metrics, tracking
-from lightning_gnn.training.checkpoints import best_copy
+from lightning_gnn.training.checkpoints import best_copy, best_path
 from lightning_gnn.training.classifier import Classifier, named
 from lightning_gnn.training.files import write_atomically, write_json
 from lightning_gnn.training.tally import Evaluation
@@ -58,13 +58,11 @@ class Recorder(Callback):
             return
         self._columns = []
         self._write_history(history)
-        self.record(trainer, best, validation | rest, test)
         for logger in trainer.loggers:  # under names of their own, so that the curves end where training did
             logger.log_metrics(named("best", validation) | rest, trainer.global_step)
-        if run := tracking.wandb_run(trainer):
-            run.summary.update(validation)
-            if path := getattr(trainer.checkpoint_callback, "best_model_path", ""):
-                tracking.log_checkpoint(run, path)
+        self.record(trainer, best, validation | rest, test)
+        if (run := tracking.wandb_run(trainer)) and (path := best_path(trainer)):
+            tracking.log_best(run, path, validation)
 
     def record(self, trainer: Trainer, model: Classifier, figures: dict[str, float], evaluation: Evaluation) -> None:
         self.figures = figures

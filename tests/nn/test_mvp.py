@@ -40,7 +40,7 @@ def test_losses_scores_and_gradients_match_the_equations(sizes, task_gradient, s
         monkeypatch.setattr(pairs, "SAVED_ENTRIES", 500)
     torch.manual_seed(len(sizes))
     dense = [random_graph(size, 11, dtype=torch.float64) for size in sizes]
-    mvp = MVP(scoring="printed", calibrate=False, overlap=0.5, task_gradient=task_gradient).build(11).double()
+    mvp = MVP(scoring="printed", overlap=0.5, task_gradient=task_gradient).build(11).double()
     pruned = mvp(batch_of(dense))
     adjacency, features, score, kept, x = zip(*(dense_mvp(mvp, *graph) for graph in dense), strict=True)
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-import wandb
 from filelock import FileLock, Timeout
 from pydantic import PositiveInt
 
@@ -77,6 +76,7 @@ def _publish(scores: pd.DataFrame, baseline: str, folder: Path, any_run: Run) ->
         write_atomically(folder / name, content)
     print(f"\n{tables.to_text(summary, baseline)}\n\n{folder}: {', '.join(files)}")
     if str(any_run.options.get("trainer.logger")).lower() in ("none", "null", "true"):
-        run = tracking.start_wandb(folder, group=folder.name, name="summary", job_type="compare").experiment
-        run.log({"comparison": wandb.Table(dataframe=summary), "forest": wandb.Image(str(folder / "forest.png"))})
-        run.finish()
+        logger = tracking.start_wandb(folder, group=folder.name, name="summary", job_type="compare")
+        tracking.log_table(logger.experiment, "comparison", summary.to_dict("records"))
+        logger.log_image("forest", [str(folder / "forest.png")])
+        logger.finish()

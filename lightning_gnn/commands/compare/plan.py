@@ -26,7 +26,7 @@ class Block(BaseModel):
 
     model_config = ConfigDict(extra="allow")
     config: str | list[str] = []
-    candidates: list[dict[str, Any]] = Field([{}], min_length=1)
+    candidates: list[dict[str, Any]] = Field(default=[{}], min_length=1)
     ensemble: PositiveInt = 1
 
     def options(self) -> Flat:
@@ -131,7 +131,8 @@ def _repeat_options(seed: int, fold: int) -> Flat:
 
 def _describe_splits(base: Flat, comparison: Comparison) -> dict[tuple[int, int], tuple[str, str]]:
     """For each seed and fold, a digest of the graphs in each part, and the dataset's metric."""
-    job, splits = Job("fit", Arguments([], base)), {}
+    job = Job("fit", Arguments([], base))
+    splits: dict[tuple[int, int], tuple[str, str]] = {}
     for seed, fold in comparison.repeats():
         data = type(job.datamodule)(**section(job.options | _repeat_options(seed, fold), "data"))
         data.setup()

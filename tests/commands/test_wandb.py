@@ -1,0 +1,116 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+
+from lightning_gnn.commands.arguments import CONFIGS, Arguments
+from lightning_gnn.commands.job import Job
+from tests.helpers import ROOT, SMALL, cli, finish, read_json, start
+from tests.wandb_stand_in import StandIn, offline_records, values
+
+IMPATIENT = {"WANDB_INIT_TIMEOUT": "3", "WANDB_FINISH_TIMEOUT": "3", "WANDB_HTTP_TIMEOUT": "1"}
+
+
+def records(folder, kind):
+    logs = sorted(Path(folder).glob("wandb/offline-run-*/*.wandb"))
+    return [getattr(record, kind) for log in logs for record in offline_records(log) if record.HasField(kind)]
+
+
+def test_an_offline_run_holds_everything_once(run):
+    config = {key: value for update in records(run, "config") for key, value in values(update.update).items()}
+    assert (config["model.prune.threshold"], config["model.pool.clusters"], config["data.split_seed"]) == (1, 20, 3)
+
+    rows = [values(row.item) for row in records(run, "history")]
+    for name in ("loss", "cross_entropy", "reconstruction", "pool", "pool/cut", "accuracy", "pruned"):
+        assert [row["epoch"] for row in rows if f"train/{name}" in row and f"val/{name}" in row] == [0, 1, 2, 3]
+    for name, value in read_json(run / "metrics.json").items():
+        key = f"best/{name}" if name.startswith("val/") else name
+        assert [row[key] for row in rows if key in row] == [value]
+
+    def media(name):
+        (path,) = [row[f"{name}.path"] for row in rows if f"{name}.path" in row]
+        return next(run.glob(f"wandb/offline-run-*/files/{path}")).read_text()
+
+    assert media("report") == (run / "report.html").read_text()
+    assert json.loads(media("confusion_matrix"))["data"] == [
+        list(cell.values()) for cell in read_json(run / "confusion.json")
+    ]
+    assert [row[1] for row in json.loads(media("explanations"))["data"]] == [
+        r["graph"] for r in read_json(run / "explanations.json")
+    ]
+    artifacts = [
+        (artifact.type, [entry.path for entry in artifact.manifest.contents]) for artifact in records(run, "artifact")
+    ]
+    assert [files for kind, files in artifacts if kind == "model"] == [["best.ckpt"]]
+    assert sum(name.endswith(".png") for _, files in artifacts for name in files) == 3
+
+
+def test_resuming_goes_on_in_the_same_run(run):
+    shutil.copytree(run, "copy")
+    cli("fit", "--ckpt_path=copy/last.ckpt", "--trainer.max_epochs=5", "--explain.graphs=0")
+    first, second = records("copy", "run")
+    assert first.run_id == second.run_id
+
+
+def test_without_a_key_the_run_is_offline_and_quiet(dataset, monkeypatch):
+    monkeypatch.delenv("WANDB_MODE")
+    with StandIn() as server:
+        output = finish(start("fit", *SMALL, "--data.dataset", dataset, "--run_dir=run", WANDB_BASE_URL=server.url))
+    assert "wandb sync run/wandb/offline-run-" in output
+    assert "warn" not in output.lower()
+    assert not server.rows
+
+
+def test_the_real_agent_runs_a_shipped_sweep(dataset):
+    shutil.copy(ROOT / "cli.py", "cli.py")
+    small = {
+        "data.dataset": str(dataset),
+        "trainer.max_epochs": 2.0,
+        "patience": None,
+        "model.backbone.readout": ["max"],
+    }
+    trials = [small | {"model.pool.ratio": 0.5, "model.pool": "topk"}, small | {"model.prune.task_gradient": True}]
+    with StandIn(trials) as server:
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        environment = os.environ | server.environment | {"PATH": path, "WANDB_FINISH_TIMEOUT": "3"}
+        for words in (["sweep", CONFIGS / "sweeps/pools.yaml"], ["agent", "--count=2", "team/lightning-gnn/sweep"]):
+            subprocess.run([sys.executable, "-m", "wandb", *words], env=environment, check=True, timeout=240)
+
+    folders = sorted(Path("runs").iterdir())
+    first, second = (torch.load(folder / "best.ckpt")["hyper_parameters"] for folder in folders)
+    assert (first["pool"], first["backbone"]["readout"]) == ({"name": "topk", "ratio": 0.5}, ["max"])
+    assert second["prune"]["task_gradient"] is True
+    metric = yaml.safe_load(server.sweep)["metric"]["name"]
+    for number, folder in enumerate(folders):
+        reported = [row[metric] for row in server.rows[f"trial{number}"] if metric in row]
+        assert reported == [pytest.approx(read_json(folder / "metrics.json")["val/score"])]
+
+
+@pytest.mark.parametrize("path", sorted(CONFIGS.glob("sweeps/*.yaml")), ids=lambda path: path.stem)
+def test_every_swept_value_is_an_option_of_fit(path):
+    sweep = yaml.safe_load(path.read_text())
+    fixed = sweep["command"][sweep["command"].index("fit") + 1 : -1]
+    for key, span in sweep["parameters"].items():
+        for value in span.get("values") or (span["min"], span["max"]):
+            options = Job("fit", Arguments.parse([*fixed, f"--{key}={value}"])).options
+            assert options.get(key, options.get(f"{key}.name")) == value
+
+
+@pytest.mark.parametrize("down_from", ["", "file_stream", "CreateRunFiles"], ids=["start", "middle", "end"])
+def test_an_outage_costs_no_result(dataset, down_from):
+    seen = {""}
+    with StandIn(fails=lambda request: seen.add(request) or down_from in seen) as server:
+        options = [*SMALL, "--explain.graphs=1", "--data.dataset", dataset, "--run_dir=run"]
+        output = finish(start("fit", *options, **server.environment, **IMPATIENT))
+    assert down_from in seen
+    assert ("logged offline" in output) == (down_from == "")
+    assert read_json("run/metrics.json")["epochs"] == 2
+    assert len(read_json("run/explanations.json")) == 1
+    logged = [values(r.history.item) for log in Path("run/wandb").glob("*run-*/*.wandb") for r in offline_records(log)]
+    assert sum("test/accuracy" in row for row in logged) == 1
