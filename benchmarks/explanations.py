@@ -5,7 +5,7 @@ import os
 import random
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -68,8 +68,9 @@ def explain(method: str, task: Task, case: Case, seed: int) -> NodeAndEdgeScores
     if method in BASELINES:
         return baseline(method, case, seed)
     explainer = TraP2("paper", seed, freeze_first_hop="tree" in task.dataset) if method == PAPER else TraP2(seed=seed)
-    case = replace(case, model=task.untrained) if method == UNTRAINED else case
-    result = explainer.explain(case.model, case.x, case.edge_index, index=case.index, **case.kwargs)
+    model = task.untrained if method == UNTRAINED else case.model
+    assert model is not None
+    result = explainer.explain(model, case.x, case.edge_index, index=case.index, **case.kwargs)
     return result.node_scores, result.edge_scores
 
 
