@@ -90,6 +90,8 @@ class SparseAdjacency(Adjacency):
 
     @cached_property
     def target(self) -> Tensor:
+        if self.rowptr.is_cpu:  # numpy repeats several times as fast
+            return self.incoming.index
         return torch.repeat_interleave(self.rowptr.diff(), output_size=len(self.source))
 
     @cached_property
@@ -132,12 +134,13 @@ class SparseAdjacency(Adjacency):
 
     def keep(self, mask: Tensor, kept: Tensor) -> "SparseAdjacency":
         """The edges among the nodes where `mask` [N] holds; `kept` lists those nodes."""
-        renumbered = mask.cumsum(0).sub_(1)
-        survives = mask.index_select(0, self.source).logical_and_(mask.index_select(0, self.target))
-        edges = survives.nonzero().view(-1)
-        earlier = torch.constant_pad_nd(survives, (1, 0)).cumsum(0)  # [E + 1]: the survivors before each edge
-        rowptr = earlier.index_select(0, torch.cat([self.rowptr.index_select(0, kept), self.rowptr[-1:]]))
-        source = renumbered.index_select(0, self.source.index_select(0, edges))
+        source = (mask.cumsum(0) * mask).sub_(1).index_select(0, self.source)  # renumbered, and -1 where dropped
+        edges = mask.index_select(0, self.target).logical_and_(source >= 0).nonzero().view(-1)
+        degrees = sum_rows(mask.float(), self.source, self.rowptr).index_select(0, kept)
+        rowptr, source = (
+            torch.constant_pad_nd(degrees, (1, 0)).cumsum(0, dtype=torch.long),
+            source.index_select(0, edges),
+        )
         return SparseAdjacency(rowptr, source, _select(self.weight, edges), _select(self.attr, edges), self.symmetric)
 
     def to(self, device: torch.device) -> "SparseAdjacency":

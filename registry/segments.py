@@ -11,6 +11,9 @@ from registry.linear import apply_linear, max_rows, sum_rows
 _TIE = 4e-6  # scores this close, relative to their own size or their run's mean size, differ by rounding alone
 _FAR = 32.0  # beyond asinh of any finite score over its run's mean size
 
+TILE_SIZES = np.array([8, 16, 24, 32, 40, 48, 64, 80, 96, 128, 192, 256])
+_ROWS_PER_PRODUCT = 32  # what one more tile costs, in rows
+
 
 class Segments:
     """N rows cut into B runs. The sizes stay on the host, so that planning never waits for a GPU."""
@@ -128,8 +131,9 @@ class Segments:
 
     @cached_property
     def tiles(self) -> "Tiles":
-        """Tiles about as large as the mean run, so that padding at most doubles the rows."""
-        return Tiles(self, int(min(max(self.sizes.mean() // 16 * 8, 8), 128)))
+        """The tiles that make `outer` cheapest: large ones waste rows, and each one's product must be added up."""
+        counts = -(-self.sizes // TILE_SIZES[:, None])
+        return Tiles(self, int(TILE_SIZES[(counts.sum(1) * (TILE_SIZES + _ROWS_PER_PRODUCT)).argmin()]))
 
 
 class Tiles:

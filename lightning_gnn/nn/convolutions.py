@@ -11,33 +11,38 @@ def _sum_at_targets(graphs: Graphs, messages: Tensor) -> Tensor:
     return messages.new_zeros(len(graphs.x), messages.shape[1]).index_add(0, graphs.adjacency.sparse.target, messages)
 
 
-class GCS(torch.nn.Module):
-    """ÂXW₁ + XW₂ + b with Â = D^-½ A D^-½: the MVP paper's layer. Edge features enter as their sum at each node."""
-
-    parts = 2
+class GCN(torch.nn.Module):
+    """ÂXW + b with Â = D^-½ (A + I) D^-½. Edge features enter as their sum at each node."""
 
     def __init__(self, inputs: int, outputs: int, edge_features: int) -> None:
         super().__init__()
-        self.reads_edges = edge_features > 0
-        self.linear = torch.nn.Linear(self.parts * inputs + edge_features, outputs)
+        self.edge = torch.nn.Linear(edge_features, outputs, bias=False) if edge_features else None
+        self.linear = torch.nn.Linear(inputs, outputs)
 
-    def gather(self, graphs: Graphs) -> list[Tensor]:
-        return [graphs.propagate(graphs.x, normalize=True), graphs.x]
+    def convolve(self, graphs: Graphs) -> Tensor:
+        return self.linear(graphs.propagate(graphs.x, normalize=True, self_loops=True))
 
     def forward(self, graphs: Graphs) -> Tensor:
-        parts = self.gather(graphs)
-        if self.reads_edges and graphs.edge_attr is not None:
-            parts.append(_sum_at_targets(graphs, graphs.edge_attr))
-        return self.linear(torch.cat(parts, 1))
+        h = self.convolve(graphs)
+        return (
+            h
+            if self.edge is None or graphs.edge_attr is None
+            else h + self.edge(_sum_at_targets(graphs, graphs.edge_attr))
+        )
 
 
-class GCN(GCS):
-    """ÂXW + b, with self-loops in Â."""
+class GCS(GCN):
+    """ÂXW₁ + XW₂ + b with Â = D^-½ A D^-½: the MVP paper's layer."""
 
-    parts = 1
+    def __init__(self, inputs: int, outputs: int, edge_features: int) -> None:
+        super().__init__(inputs, outputs, edge_features)
+        self.neighbours = torch.nn.Parameter(torch.empty(inputs, outputs).uniform_(-1, 1) / inputs**0.5)
 
-    def gather(self, graphs: Graphs) -> list[Tensor]:
-        return [graphs.propagate(graphs.x, normalize=True, self_loops=True)]
+    def convolve(self, graphs: Graphs) -> Tensor:
+        own, (inputs, outputs) = self.linear(graphs.x), self.neighbours.shape
+        if inputs > 1.5 * outputs:  # the product is cheaper with the narrow side along the edges
+            return own + graphs.propagate(graphs.x @ self.neighbours, normalize=True)
+        return own.addmm(graphs.propagate(graphs.x, normalize=True), self.neighbours)
 
 
 class GIN(torch.nn.Module):

@@ -33,7 +33,7 @@ class MVP(Pruner):
     """
 
     name: ClassVar[str] = "mvp"
-    scoring: Literal["printed", "neighbours"] = "printed"
+    scoring: Literal["printed", "neighbours"] = "neighbours"
     views: Views = 8
     overlap: Overlap = 0.0
     structure_weight: Annotated[float, Field(ge=0, le=1)] | None = None

@@ -15,27 +15,32 @@ from torch import Tensor
 
 from registry import Graphs
 from registry.linear import sum_rows
-from registry.segments import Segments, Tiles
+from registry.segments import TILE_SIZES, Segments, Tiles
 
-TILE_SIZES = np.array([8, 16, 24, 32, 40, 48, 64, 80, 96, 128, 192, 256])
 CHUNK_ENTRIES = {"cpu": 2**19, "cuda": 2**25}  # of P at a time: what a CPU's cache holds, or what fills a GPU
 SAVED_ENTRIES = 2**23  # of P kept for the backward pass, which computes the rest again
+WORTH_NARROWING = 64  # the tile size from which dropping Z's unused columns repays the copy
 
-Chunk = tuple[Tensor, Tensor] | tuple[slice, None]  # row and column tiles; no columns means the diagonal
+Chunk = tuple[slice, None] | tuple[Tensor, Tensor]  # row and column tiles; no columns means the diagonal
 
 warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta", UserWarning, __name__)
 
 
 def adjacency_errors(graphs: Graphs, z: Tensor) -> tuple[Tensor, Tensor]:
     """Each graph's mean cross-entropy between A and P [B], and each node's ‖aᵢ − pᵢ‖² [N], for `z` [N, H] ≥ 0."""
-    return _AdjacencyErrors.apply(z, graphs, torch.is_grad_enabled() and z.requires_grad)
+    tiles = Tiles(graphs.nodes, _cheapest_tile_size(graphs.nodes.sizes))
+    if tiles.size >= WORTH_NARROWING and z.is_cpu:  # on a GPU, waiting for the answer would cost more
+        # Training soon switches many of the ReLUs off for good. A column of zeros has no effect and no gradient.
+        used = z.detach().amax(0) != 0
+        used[0] = True
+        z = z.index_select(1, used.nonzero().view(-1))
+    return _AdjacencyErrors.apply(z, graphs, tiles, torch.is_grad_enabled() and z.requires_grad)
 
 
 class _AdjacencyErrors(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, z: Tensor, graphs: Graphs, for_backward: bool) -> tuple[Tensor, Tensor]:
+    def forward(ctx: Any, z: Tensor, graphs: Graphs, tiles: Tiles, for_backward: bool) -> tuple[Tensor, Tensor]:
         z, nodes, edges = z.detach(), graphs.nodes, graphs.adjacency.sparse
-        tiles = Tiles(nodes, _cheapest_tile_size(nodes.sizes))
         padded, chunks = tiles.pad(z), list(_chunks(tiles))  # [T, size, H]
         squares, logs = z.new_zeros(padded.shape[:2]), z.new_zeros(len(padded))
         saved, room = [], SAVED_ENTRIES * for_backward
@@ -44,7 +49,7 @@ class _AdjacencyErrors(torch.autograd.Function):
             square = p.square()
             # P ≥ ½, so a product of eight entries cannot underflow, and it spares seven logarithms.
             log = p.view(len(p), 8, -1).prod(1).log_().sum(1)
-            if columns is None:
+            if isinstance(rows, slice) or columns is None:
                 squares[rows] += square.sum(1)
                 logs[rows] += log
             else:
@@ -66,7 +71,7 @@ class _AdjacencyErrors(torch.autograd.Function):
         )
         padding_squares, padding_logs, per_pair = nodes.tensor(constants).to(z.dtype)
         node_errors = tiles.unpad(squares) - nodes.spread(padding_squares)
-        node_errors.index_add_(0, edges.target, 1 - 2 * edge_p)
+        node_errors += sum_rows(torch.ones_like(node_errors), edges.source, edges.rowptr, 1 - 2 * edge_p)
         # The cross-entropy is Σ softplus(logit) − Σ_edges logit, and softplus(logit) = logit − log p.
         off_edges = nodes.sum(z).square_().sum(1) - nodes.sum((z * neighbour_sum).sum(1))
         loss = (off_edges - tiles.of_graph.sum(logs) - padding_logs) * per_pair
@@ -76,7 +81,7 @@ class _AdjacencyErrors(torch.autograd.Function):
         return loss, node_errors
 
     @staticmethod
-    def backward(ctx: Any, by_loss: Tensor | None, by_error: Tensor | None) -> tuple[Tensor, None, None]:
+    def backward(ctx: Any, by_loss: Tensor | None, by_error: Tensor | None) -> tuple[Tensor, None, None, None]:
         """∂/∂zᵢ = Σⱼ (pᵢⱼ − aᵢⱼ) (g + (eᵢ + eⱼ) pᵢⱼ (1 − pᵢⱼ)) zⱼ, with g and e twice the incoming gradients."""
         z, graphs, tiles, padded, chunks, saved, edge_p, neighbour_sum, per_pair = ctx.state
         edges = graphs.adjacency.sparse
@@ -99,10 +104,10 @@ class _AdjacencyErrors(torch.autograd.Function):
 
         grad, node_g = tiles.unpad(grad), graphs.spread(g)[:, None]
         if by_error is None:
-            return grad.sub_(neighbour_sum).mul_(node_g), None, None
+            return grad.sub_(neighbour_sum).mul_(node_g), None, None, None
         edge_e = e.index_select(0, edges.source) + e.index_select(0, edges.target)
         grad -= sum_rows(z, edges.source, edges.rowptr, torch.ops.aten.sigmoid_backward(edge_e, edge_p))
-        return grad.addcmul_(neighbour_sum, node_g, value=-1), None, None
+        return grad.addcmul_(neighbour_sum, node_g, value=-1), None, None, None
 
 
 def _operands(padded: Tensor, rows: Tensor | slice, columns: Tensor | None) -> tuple[Tensor, Tensor]:

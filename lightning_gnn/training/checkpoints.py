@@ -47,6 +47,8 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 class Checkpoints(ModelCheckpoint):
     """Keeps `best.ckpt`, by validation data, and `last.ckpt`, which resumes the run after any epoch."""
 
+    state_key = "Checkpoints"
+
     def __init__(self, dirpath: str | Path | None = None) -> None:
         super().__init__(dirpath, "best", SELECTION, mode="max", save_last=True, enable_version_counter=False)
 
@@ -75,6 +77,8 @@ class Checkpoints(ModelCheckpoint):
 
 class Patience(EarlyStopping):
     """Early stopping on validation data that also holds when a stopped run is resumed."""
+
+    state_key = "Patience"
 
     def __init__(self, patience: int) -> None:
         super().__init__(SELECTION, patience=patience, mode="max", strict=False)

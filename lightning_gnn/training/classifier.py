@@ -63,6 +63,10 @@ class Classifier(LightningModule, ABC):
         self.lineage: Lineage | None = None
         self.epoch_seed = int(torch.randint(2**31, ()))
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Lightning sets this name around every hook, some fifty times a step, and torch checks each for parameters.
+        (object.__setattr__ if name == "_current_fx_name" else LightningModule.__setattr__)(self, name, value)
+
     @abstractmethod
     def build_network(self, inputs: int, outputs: int) -> torch.nn.Module: ...
 

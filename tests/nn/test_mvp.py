@@ -97,3 +97,20 @@ def test_the_views_travel_with_the_weights():
     assert first.encode.columns != second.encode.columns
     second.load_state_dict(first.state_dict())
     assert first.encode.columns == second.encode.columns
+
+
+def test_neighbour_scoring_learns_to_prune_the_stranger_and_nobody_else():
+    torch.manual_seed(0)
+    ring = torch.eye(12).roll(1, 0)
+    labels = [torch.full((12,), kind) for kind in range(3)]  # every node has its neighbours' label
+    mvp = MVP().build(3, {"labels": [0, 1, 2]})
+    clean = batch_of([(one_hot(each, 3).float(), ring + ring.T) for each in labels])
+    optimizer = torch.optim.Adam(mvp.parameters(), 0.01)
+    for _ in range(50):
+        optimizer.zero_grad()
+        mvp(clean).losses["features"].mean().backward()
+        optimizer.step()
+    x = clean.x.clone()
+    x[5] = x[30]
+    x[17] *= 0.9  # an outlier within its graph, but far more likely than a blind guess
+    assert (~mvp(clean.replace(x=x)).kept).nonzero().flatten().tolist() == [5]

@@ -79,7 +79,7 @@ def test_convolutions_match_their_references():
     x, a = random_graph(30, 4)
     graphs = batch_of([(x, a)], 2)
     gcs, scale = GCS(4, 6, 0), a.sum(1).clamp(min=1).rsqrt()
-    assert_close(gcs(graphs), gcs.linear(torch.cat([scale[:, None] * a * scale @ x, x], 1)))
+    assert_close(gcs(graphs), gcs.linear(x) + scale[:, None] * a * scale @ x @ gcs.neighbours)
 
     gcn, reference = GCN(4, 6, 0), GCNConv(4, 6)
     reference.lin.weight, reference.bias = gcn.linear.weight, gcn.linear.bias

@@ -1,0 +1,77 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from torch import load
+
+from lightning_gnn.commands.arguments import Arguments
+from lightning_gnn.commands.job import Job
+from tests.helpers import NO_LOGGER, ROOT, cli
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def run_commands(page, *more):
+    lines = [line for block in blocks(page, "bash") for line in block.splitlines() if line.startswith("python cli.py")]
+    assert lines
+    for line in lines:
+        words = shlex.split(line, comments=True)[2:]
+        cli(*words, *more * (words[0] in ("fit", "explain", "compare")))
+
+
+def test_the_configuration_page(capsys):
+    Path("own.yaml").write_text(blocks("docs/configuration.md", "yaml")[0])
+    assert Job("fit", Arguments.parse(["--config=own.yaml"])).options["model.pool.clusters"] == 8
+    exec(blocks("docs/configuration.md", "python")[0], {})
+    assert "'test/graphs': 60" in capsys.readouterr().out
+
+    Path("molecules.csv").write_text("smiles,label\n" + "".join(f"{'C' * n}O,{n % 2}\n" for n in range(30)))
+    cli(
+        "fit",
+        "--data.dataset=molecules.csv",
+        "--trainer.max_epochs=1",
+        "--explain.graphs=0",
+        "--run_dir=RUN",
+        NO_LOGGER,
+    )
+    run_commands("docs/configuration.md", "--explain.graphs=0", NO_LOGGER)
+    assert len(Path("predictions.csv").read_text().splitlines()) == 31
+    run_commands("docs/explanations.md", "--explain.graphs=2", NO_LOGGER)
+    assert len(list(Path("runs").glob("*/explanations.json"))) == 3
+
+
+def test_the_comparing_page():
+    Path("trial.yaml").write_text(blocks("docs/comparing.md", "yaml")[0])
+    run_commands("docs/comparing.md", NO_LOGGER)
+    assert len(Path("runs/compare/trial/runs.csv").read_text().splitlines()) == 5
+
+
+def test_the_pools_page(own_pools):
+    Path("my_pool.py").write_text(blocks("docs/pools.md", "python")[0])
+    run_commands("docs/pools.md", "--trainer.max_epochs=1", "--explain.graphs=0", NO_LOGGER)
+    assert "my_pool.py" in load(next(Path("runs").glob("*/best.ckpt")))["lightning_gnn"]["pool_origin"]
+
+
+def test_the_pruning_page():
+    names = {}
+    exec(blocks("docs/pruning.md", "python")[0], names)
+    assert len(names["pruned"].graphs.x) == names["pruned"].kept.sum()
+    run_commands("docs/pruning.md", "--trainer.max_epochs=1", "--explain.graphs=0", NO_LOGGER)
+    assert load("second/best.ckpt")["hyper_parameters"]["freeze_backbone"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
