@@ -2,8 +2,9 @@
 data:
   dataset: ba_shapes
 model:
-  backbone: {conv: gin, channels: 32, depth: 3}
+  backbone: {conv: gin, channels: 20, depth: 3}
   lr: 0.01
+  weight_decay: 0.001
   schedule: cosine
 trainer:
   max_epochs: 100
