@@ -32,7 +32,8 @@ def megabytes(field):
 def measured(work, *arguments):
     imports, start = megabytes("VmRSS"), time.perf_counter()
     work(*arguments)
-    return f"{megabytes('VmHWM')} MB, {megabytes('VmHWM') - imports} beyond the imports, {time.perf_counter() - start:.1f} s"
+    peak = megabytes("VmHWM")
+    return f"{peak} MB, {peak - imports} beyond the imports, {time.perf_counter() - start:.1f} s"
 
 
 def report(title, work, *arguments):

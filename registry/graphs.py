@@ -156,6 +156,9 @@ class Graphs:
             return Graphs(*coarsen_sparse(self.x, self.adjacency, self.nodes, s.coalesce()))
         if not s.is_floating_point():
             return Graphs(*coarsen_hard(self.x, self.adjacency.sparse, self.nodes, s))
+        if s.requires_grad:
+            # An entropy's slope is infinite where a softmax has underflowed to 0, though its true effect there is nil.
+            s.register_hook(lambda grad: grad.nan_to_num(torch.nan, 0, 0))
         pooled = self.outer(s, torch.cat([self.x, self.propagate(s)], 1))
         return Graphs.from_dense(*pooled.split([self.x.shape[1], s.shape[1]], 2))
 

@@ -35,9 +35,9 @@ def own_pools(monkeypatch):
     """Forget the pools and plugins that the test loads."""
     from registry import table
 
-    monkeypatch.setattr(table, "_pools", dict(table._pools))
+    monkeypatch.setattr(table, "_pools", table.registered_pools())
     yield
-    for name in [name for name in sys.modules if name.startswith("_plugin_")]:
+    for name in [name for name in sys.modules if name.startswith(("_plugin_", "sample_plugin"))]:
         del sys.modules[name]
 
 

@@ -33,3 +33,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         getattr(import_module(f"{__name__}.{_MODULES.get(command, command)}"), command)(rest)
     except UserError as error:
         sys.exit(f"Error: {error}")
+    except BrokenPipeError:  # as in `fit --help | head`
+        sys.exit(1)

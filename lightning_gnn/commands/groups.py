@@ -20,7 +20,8 @@ from registry.options import options_of
 
 @dataclass
 class Common(Plugins):
-    """
+    """The options that belong to no component.
+
     Args:
         plugins: Python files or modules that register pools, as '[my_pool.py]'.
         ckpt_path: The checkpoint to use. `fit` resumes it: give a run's last.ckpt.

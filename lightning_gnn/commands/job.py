@@ -126,6 +126,8 @@ class Job(LightningCLI):
             if self.checkpoint
             else model_class(**section(self.options, "model"))
         )
+        if self.options.get("model.pretrained"):
+            self.options["model.pretrained"] = self.model.hparams["pretrained"]  # as an absolute path
         self.config_init = self.parser.instantiate_classes(self.config)
 
     def start(self, *callbacks: Callback) -> None:
@@ -146,6 +148,8 @@ class Job(LightningCLI):
             )
         except (MisconfigurationException, ValueError) as error:
             raise UserError(str(error)) from None
+        if hasattr(self.trainer.strategy.launcher, "_start_method"):  # such workers could not hand back their results
+            raise UserError("Spawned and forked strategies are for notebooks. Use --trainer.strategy ddp.")
 
     def recipe(self) -> Flat:
         """The options that reproduce the run."""

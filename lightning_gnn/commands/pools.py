@@ -16,7 +16,8 @@ from registry.options import options_of
 
 @dataclass
 class Plugins:
-    """
+    """The option that every command takes.
+
     Args:
         plugins: Python files or modules that register pools, as '[my_pool.py]'.
     """

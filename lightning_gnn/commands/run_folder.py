@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from lightning.pytorch.loggers.logger import DummyLogger
+
 from lightning_gnn.commands.job import Job
 from lightning_gnn.training import tracking
 from lightning_gnn.training.files import write_atomically
@@ -54,6 +56,8 @@ def logged_run(job: Job, folder: Path, resume: bool = False, run_id: str | None 
         swept = logger.experiment.config.keys() if logger and os.environ.get("WANDB_SWEEP_ID") else []
         for each in trainer.loggers:
             each.log_hyperparams({key: value for key, value in job.recipe().items() if key not in swept})
+    elif job.logs_to_wandb:
+        trainer.logger = DummyLogger()  # some of Lightning's callbacks insist on one
     status = 1
     try:
         yield logger.experiment.id if logger else None

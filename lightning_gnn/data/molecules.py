@@ -45,7 +45,7 @@ def rdkit(module: str) -> ModuleType:
     try:
         return import_module(f"rdkit.{module}")
     except ImportError as error:
-        raise UserError("Reading SMILES needs RDKit: pip install 'lightning-gnn[molecules]'") from error
+        raise UserError("Reading SMILES needs RDKit: pip install rdkit (the extra `molecules`).") from error
 
 
 def parse_smiles(smiles: Sequence[str]) -> tuple[list[Molecule], dict[int, str]]:

@@ -23,7 +23,8 @@ class MVP(Pruner):
     Args:
         scoring: `printed` reconstructs each node's features from a code that has seen them, as the paper does.
             `neighbours` predicts them from the node's neighbours alone, scores by negative log-likelihood, and spares
-            every node that it predicts better than a blind guess would.
+            every node that it predicts better than a blind guess would. `auto` takes `neighbours` where nodes have
+            labels or attributes, and otherwise `printed`.
         views: A number of random views, `modalities` for one view per kind of feature, or lists of columns.
         overlap: The share of the next view's columns that each view also gets.
         structure_weight: λ, the share of the score that comes from the adjacency. By default it is 0.6 for `printed`
@@ -33,7 +34,7 @@ class MVP(Pruner):
     """
 
     name: ClassVar[str] = "mvp"
-    scoring: Literal["printed", "neighbours"] = "neighbours"
+    scoring: Literal["auto", "printed", "neighbours"] = "auto"
     views: Views = 8
     overlap: Overlap = 0.0
     structure_weight: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -42,14 +43,17 @@ class MVP(Pruner):
 
     def build(self, channels: int, modalities: Modalities | None = None) -> Self:
         self.encode = ViewEncoder(channels, choose_columns(self.views, self.overlap, channels, modalities))
-        if self.scoring == "printed":
+        modalities = modalities or {"attributes": range(channels)}
+        # Structural features are a last resort for `neighbours`: by its degree, a hub is always a surprise.
+        own = {name: columns for name, columns in modalities.items() if name not in ("degree", "clustering")}
+        if self.scoring == "printed" or (self.scoring == "auto" and not own):
             self.decode: torch.nn.Module = SquaredError(self.encode.width, channels)
         else:
-            self.decode = Surprise(self.encode.width, modalities or {"attributes": range(channels)})
+            self.decode = Surprise(self.encode.width, own or modalities)
         return self
 
     def forward(self, graphs: Graphs) -> Pruned:
-        printed = self.scoring == "printed"
+        printed = isinstance(self.decode, SquaredError)
         z = self.encode(graphs, self_loops=printed)
         score = feature_score = self.decode(z, graphs.x)
         losses = {"features": graphs.mean(score) / graphs.x.shape[1] if printed else graphs.mean(score)}
@@ -83,16 +87,13 @@ class SquaredError(torch.nn.Module):
 class Surprise(torch.nn.Module):
     """−log p(x | z) for each node: categorical for one-hot labels, unit Gaussian for attributes.
 
-    Only a graph with neither is judged by its degrees, since a node's neighbours all but give its degree away.
     `chance` is the score of a blind guess: every label equally likely, and each standardised attribute at its mean.
     """
 
     columns: Tensor
 
-    def __init__(self, width: int, modalities: Modalities) -> None:
+    def __init__(self, width: int, targets: Modalities) -> None:
         super().__init__()
-        targets = {name: columns for name, columns in modalities.items() if name not in ("degree", "clustering")}
-        targets = targets or dict(modalities)
         self.widths = [len(columns) for columns in targets.values()]
         self.one_hot = [name not in ("attributes", "clustering") for name in targets]
         self.chance = sum(math.log(n) if hot else 0.5 for n, hot in zip(self.widths, self.one_hot, strict=True))

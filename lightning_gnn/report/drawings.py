@@ -12,6 +12,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.image import imread
+from scipy.sparse.csgraph import shortest_path
+from scipy.spatial.distance import cdist
 
 from lightning_gnn.report.canvas import BLUE, GREY, png
 
@@ -37,9 +39,8 @@ def draw(record: dict[str, Any]) -> bytes:
     for axes, title in zip(figure.subplots(1, panels, squeeze=False)[0], titles, strict=False):
         axes.set_title(title, fontsize=11)
         axes.set_axis_off()
-    if record.get("smiles") and find_spec("rdkit") and _draw_molecule(figure.axes, record):
-        return png(figure)
-    _draw_graph(figure.axes, shown, record)
+    if not (record.get("smiles") and find_spec("rdkit") and _draw_molecule(figure.axes, record)):
+        _draw_graph(figure.axes, shown, record)
     return png(figure)
 
 
@@ -54,9 +55,6 @@ def _surroundings(graph: nx.Graph, record: dict[str, Any], most: int) -> nx.Grap
 
 def _layout(graph: nx.Graph) -> np.ndarray:
     """Positions [n, 2] whose distances follow the graph's: classical scaling, refined by stress majorisation."""
-    from scipy.sparse.csgraph import shortest_path
-    from scipy.spatial.distance import cdist
-
     hops = shortest_path(nx.to_scipy_sparse_array(graph, weight=None), directed=False, unweighted=True)
     hops[np.isinf(hops)] = 0.7 * hops[np.isfinite(hops)].max() + 2  # separate parts lie side by side
     centring = np.eye(len(hops)) - 1 / len(hops)
@@ -73,23 +71,31 @@ def _layout(graph: nx.Graph) -> np.ndarray:
 
 def _draw_graph(panels: list[Axes], graph: nx.Graph, record: dict[str, Any]) -> None:
     nodes, positions = list(graph), _layout(graph)
-    place = dict(zip(nodes, positions, strict=True))
+    place, (x, y) = dict(zip(nodes, positions, strict=True)), positions.T
     edges = sorted(graph.edges(data="score"), key=lambda edge: edge[2])
     lines, edge_scores = [(place[u], place[v]) for u, v, _ in edges], np.array([score for _, _, score in edges])
     scores, pruned = np.array(record["node_scores"])[nodes], np.isin(nodes, record["pruned"])
     area, thin = float(np.clip(4500 / len(nodes), 14, 240)), 1.0 if len(edges) < 300 else 0.4
 
     colours = [HEAT(0.3 + 0.7 * score) if score > 0.1 else GREY for score in edge_scores]
-    panels[0].add_collection(LineCollection(lines, colors=colours, linewidths=thin + 2 * edge_scores, zorder=1))
+    widths = thin + edge_scores * min(2, 40 / max(edge_scores.sum(), 1))  # a hub's edges must not fill the picture
+    panels[0].add_collection(LineCollection(lines, colors=colours, linewidths=widths, zorder=1))
     order = scores.argsort()  # the important nodes go on top, and in a crowd they are larger too
     sizes = area * (1 + 4 * scores[order] * (len(nodes) > MOST_NAMES))
-    panels[0].scatter(*positions[order].T, s=sizes, c=HEAT(0.9 * scores[order]), edgecolors="#555", linewidths=0.5)
+    panels[0].scatter(x[order], y[order], s=sizes, c=HEAT(0.9 * scores[order]), edgecolors="#555", linewidths=0.5)
     if "node" in record:
-        panels[0].scatter(*place[record["node"]], s=area * 2.6, c="none", edgecolors="black", linewidths=1.5)
+        panels[0].scatter(
+            x[(centre := nodes.index(record["node"]))],
+            y[centre],
+            s=area * 2.6,
+            c="none",
+            edgecolors="black",
+            linewidths=1.5,
+        )
     for axes in panels[1:]:
         axes.add_collection(LineCollection(lines, colors=GREY, linewidths=thin, zorder=1))
-        axes.scatter(*positions[~pruned].T, s=area, c="white", edgecolors="#555", linewidths=0.5)
-        axes.scatter(*positions[pruned].T, s=max(area, 36), c=BLUE)
+        axes.scatter(x[~pruned], y[~pruned], s=area, c="white", edgecolors="#555", linewidths=0.5)
+        axes.scatter(x[pruned], y[pruned], s=max(area, 36), c=BLUE)
     names = record.get("node_names") if len(nodes) <= MOST_NAMES else None
     for axes, dark in zip(panels, (scores > 0.65, pruned), strict=False):
         axes.set_aspect("equal", "datalim")

@@ -12,6 +12,7 @@ from lightning_gnn.training.classifier import Classifier
 from lightning_gnn.training.files import write_atomically, write_json
 from lightning_gnn.training.tally import Evaluation
 
+DRAWN = 100  # the most explanations in a report
 SURVEYED_GRAPHS, SURVEYED_EDGES = 100, 40_000  # the most that the report computes betweenness for
 TABLE = (
     "graph",
@@ -39,6 +40,7 @@ def publish(
         write_json(folder / "explanations.json", explanations)
     from lightning_gnn.report import drawings, page  # only now, since matplotlib is slow to import
 
+    total, explanations = len(explanations), explanations[:DRAWN]
     pictures = [None if "error" in record else drawings.draw(record) for record in explanations]
     html = page.render(
         title=folder.name,
@@ -49,6 +51,7 @@ def publish(
         answers=model.answers,
         confusion=metrics.confusion_matrix(test.logits, test.y).tolist() if test else [],
         pruning=_survey_pruning(model, graphs, test) if test and test.figures["pruned"] else [],
+        total=total,
         explanations=list(zip(explanations, pictures, strict=True)),
     )
     write_atomically(folder / "report.html", html)

@@ -165,7 +165,7 @@ def test_ambiguous_spreadsheets_name_the_cause(sheet, text, encoding, message):
 
 def test_missing_rdkit_is_named(sheet, mirror, monkeypatch):
     monkeypatch.setitem(sys.modules, "rdkit.Chem", None)
-    with pytest.raises(UserError, match=r"lightning-gnn\[molecules\]"):
+    with pytest.raises(UserError, match="pip install rdkit"):
         load(sheet(CLEAN))
 
 

@@ -114,3 +114,8 @@ def test_neighbour_scoring_learns_to_prune_the_stranger_and_nobody_else():
     x[5] = x[30]
     x[17] *= 0.9  # an outlier within its graph, but far more likely than a blind guess
     assert (~mvp(clean.replace(x=x)).kept).nonzero().flatten().tolist() == [5]
+
+
+def test_by_default_only_nodes_with_features_of_their_own_are_judged_by_their_neighbours():
+    assert "adjacency" in MVP().build(2, {"degree": [0, 1]})(batch_of([random_graph(6, 2)])).losses
+    assert "adjacency" not in MVP().build(2, {"degree": [0], "labels": [1]})(batch_of([random_graph(6, 2)])).losses

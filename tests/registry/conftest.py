@@ -1,9 +1,5 @@
-import sys
-
 import pytest
 import torch
-
-from registry import table
 
 
 @pytest.fixture(autouse=True)
@@ -11,17 +7,6 @@ def seeded():
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         yield
-
-
-@pytest.fixture
-def private_table(monkeypatch):
-    """Whatever a test registers or imports as a plugin is gone afterwards."""
-    monkeypatch.setattr(table, "_pools", table.registered_pools())
-    before = set(sys.modules)
-    yield
-    for name in set(sys.modules) - before:
-        if name.startswith(("_plugin_", "sample_plugin")):
-            del sys.modules[name]
 
 
 @pytest.fixture

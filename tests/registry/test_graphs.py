@@ -137,3 +137,11 @@ def test_from_edges_groups_the_nodes_of_each_graph():
 def test_replace_leaves_the_original_alone(case, dense):
     doubled = case.graphs.replace(edge_weight=2 * case.a[tuple(case.graphs.edge_index.flip(0))])
     assert_close([dense(doubled), dense(case.graphs)], [2 * case.a, case.a])
+
+
+def test_the_entropy_of_a_saturated_assignment_has_its_true_gradient():
+    logits = torch.tensor([[0.0, 1.0, -500.0], [2.0, 0.0, 1.0]], requires_grad=True)
+    s = logits.softmax(1)
+    Graphs.from_edges(torch.ones(2, 1), torch.tensor([[0, 1], [1, 0]])).coarsen(s)
+    (expected,) = torch.autograd.grad(-(logits.softmax(1) * logits.log_softmax(1)).sum(), logits)
+    torch.testing.assert_close(torch.autograd.grad(torch.special.entr(s).sum(), logits)[0], expected)

@@ -128,7 +128,7 @@ def needs_no_self_loops(graphs):
         ("second level", "AssertionError at test_pool_checks.py:", lambda p, g: needs_no_self_loops(g)),
     ],
 )
-def test_a_fault_fails_its_own_check_alone(check, seen, forward, private_table):
+def test_a_fault_fails_its_own_check_alone(check, seen, forward, own_pools):
     found = failures(forward)
     assert list(found) == [check]
     assert seen in found[check]
@@ -149,11 +149,11 @@ def test_a_fault_fails_its_own_check_alone(check, seen, forward, private_table):
         ("deterministic evaluation", "two calls", lambda p, g: g.replace(x=torch.dropout(g.x, 0.5, True))),
     ],
 )
-def test_a_fault_that_spreads_still_fails_its_own_check(check, seen, forward, private_table):
+def test_a_fault_that_spreads_still_fails_its_own_check(check, seen, forward, own_pools):
     assert seen in failures(forward)[check]
 
 
-def test_a_readout_must_return_one_node(private_table):
+def test_a_readout_must_return_one_node(own_pools):
     assert "one node per graph" in failures(lambda p, g: g, readout=True)["shapes"]
 
 

@@ -9,7 +9,7 @@ from registry import Pool, build_pool, check_pool, get_pool, load_plugins, pools
 from registry.errors import UserError
 from registry.options import options_of
 
-pytestmark = pytest.mark.usefixtures("private_table")
+pytestmark = pytest.mark.usefixtures("own_pools")
 
 MANUAL = Path(__file__).parents[2] / "docs" / "pools.md"
 PLUGIN = '''

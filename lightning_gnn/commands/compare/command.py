@@ -21,7 +21,8 @@ from registry.errors import UserError
 
 @dataclass
 class Options:
-    """
+    """The options of `compare` itself.
+
     Args:
         run_dir: Where the runs and tables go. A second call goes on from there. By default, runs/compare/NAME.
         workers: How many runs train at once. By default, one for each GPU, or else for each core.
