@@ -12,6 +12,7 @@ import io
 import math
 import os
 import statistics
+import sys
 import tempfile
 import time
 import warnings
@@ -79,8 +80,11 @@ class Peer:
             if largest > 1000 and mode[1] == "padded MVP":
                 continue  # one such batch takes longer than the looped mode's epoch, and most of the memory
             peers.epoch_seconds(model, sorted(self.data[0], key=lambda graph: graph.num_nodes)[:32], [])
-            if (seconds := peers.epoch_seconds(model, *self.data, best)) < best:
-                best, self.mode = seconds, mode
+            try:
+                if (seconds := peers.epoch_seconds(model, *self.data, best)) < best:
+                    best, self.mode = seconds, mode
+            except RuntimeError as error:  # as unpadded tgp does on some batches with an edgeless graph
+                print(f"{mode} failed: {error}", file=sys.__stdout__)
         self.seconds.append(best if self.mode else limit)
 
 

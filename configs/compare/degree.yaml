@@ -1,5 +1,5 @@
 # Table 3 of the MVP paper: pruning by degree.
-options: {config: paper}
+options: {config: paper, trainer.max_epochs: 200}
 datasets: [PROTEINS]
 seeds: 10
 variants:

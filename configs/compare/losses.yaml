@@ -1,6 +1,6 @@
 # Table 4 of the MVP paper: which terms of the loss matter. The task gradient is on, since without it and without the
 # reconstruction loss nothing would train MVP.
-options: {config: paper, model.prune.task_gradient: true}
+options: {config: paper, trainer.max_epochs: 200, model.prune.task_gradient: true}
 datasets: [PROTEINS, DD]
 seeds: 10
 variants:

@@ -1,5 +1,5 @@
 # Figure 4c of the MVP paper: a wider backbone in place of MVP's parameters.
-options: {config: paper}
+options: {config: paper, trainer.max_epochs: 200}
 datasets: [PROTEINS]
 seeds: 10
 variants:

@@ -1,5 +1,5 @@
 # Table 1 of the MVP paper: seven baselines, each with and without MVP, on ten stratified 81/9/10 splits.
-options: {config: paper}
+options: {config: paper, trainer.max_epochs: 200}
 datasets: [PROTEINS, DD, FRANKENSTEIN, NCI1, ogbg-molhiv, COLLAB, IMDB-BINARY, IMDB-MULTI]
 seeds: 10
 baseline: mincut

@@ -1,5 +1,5 @@
 # Figure 4b of the MVP paper: how many deviations above its graph's mean a score may lie.
-options: {config: paper}
+options: {config: paper, trainer.max_epochs: 200}
 datasets: [PROTEINS]
 seeds: 10
 variants:

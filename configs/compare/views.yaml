@@ -1,5 +1,5 @@
 # Table 2 of the MVP paper: the number of views, against attention scoring and ensembles of single-view models.
-options: {config: paper}
+options: {config: paper, trainer.max_epochs: 200}
 datasets: [PROTEINS]
 seeds: 10
 variants:
