@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from lightning import LightningDataModule
 
 from lightning_gnn.data.features import Features
@@ -129,7 +130,7 @@ class GraphDataModule(LightningDataModule):
         self.setup()
         return {
             "options": dict(self.options),
-            "split": self.split.to_dict(),
+            "split": {part: torch.tensor(getattr(self.split, part)) for part in PARTS},  # lists would save slowly
             "split_description": self.split.description,
             "schema": self.schema.to_dict(),
             "fingerprint": self.fingerprint,
@@ -149,7 +150,7 @@ class GraphDataModule(LightningDataModule):
                 f"{cause} the checkpoint was trained, so its split does not apply. Use `predict` to score other data."
             )
         split, schema = Split.from_dict(state["split"], state["split_description"]), Schema.from_dict(state["schema"])
-        if not self._loaders or (self.split.to_dict(), self.schema) != (state["split"], schema):
+        if not self._loaders or (self.split.to_dict(), self.schema) != (split.to_dict(), schema):
             self._use(split, schema)
 
     def _use(self, split: Split, schema: Schema) -> None:

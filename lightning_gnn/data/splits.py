@@ -31,8 +31,8 @@ class Split:
         return {part: getattr(self, part).tolist() for part in PARTS}
 
     @classmethod
-    def from_dict(cls, parts: dict[str, list[int]], description: str) -> "Split":
-        train, val, test = (np.array(parts[part], dtype=np.int64) for part in PARTS)
+    def from_dict(cls, parts: dict[str, Any], description: str) -> "Split":
+        train, val, test = (np.asarray(parts[part], dtype=np.int64) for part in PARTS)
         return cls(train, val, test, description)
 
 

@@ -66,8 +66,11 @@ class Checkpoints(ModelCheckpoint):
         if not self._should_skip_saving_checkpoint(trainer) and not self._should_save_on_train_epoch_end(trainer):
             self._save_topk_checkpoint(trainer, self._monitor_candidates(trainer))
 
+    def state_dict(self) -> dict[str, Any]:
+        """No paths: after a move or a copy they would lead to another run's files, which a save would delete."""
+        return {"best_model_score": self.best_model_score}
+
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Take the best score alone: the stored paths may lead to another run's files, which a save would delete."""
         best, score = str(Path(self.dirpath or "") / "best.ckpt"), state_dict["best_model_score"]
         if score is not None:
             self.best_model_path = self.kth_best_model_path = best

@@ -1,5 +1,6 @@
 """What the graph and node classifiers share: the steps, the figures, the optimiser and the checkpoint."""
 
+import json
 import math
 import time
 from abc import ABC, abstractmethod
@@ -237,7 +238,7 @@ class Classifier(LightningModule, ABC):
             "task": self.task,
             "schema": self.schema.to_dict(),
             "lineage": self.lineage and self.lineage.to_dict(),
-            "history": self.history,
+            "history": json.dumps(self.history),  # torch.save would look at each number in Python
             "epoch_seed": self.epoch_seed,
         }
 
@@ -247,7 +248,7 @@ class Classifier(LightningModule, ABC):
         if not hasattr(self, "network") or self.schema != schema:
             self.build(schema)
         self.lineage = saved["lineage"] and Lineage(**saved["lineage"])
-        self.history, self.epoch_seed = list(saved["history"]), saved["epoch_seed"]
+        self.history, self.epoch_seed = json.loads(saved["history"]), saved["epoch_seed"]
 
     @classmethod
     def from_checkpoint(cls, checkpoint: dict[str, Any], **options: Any) -> Self:

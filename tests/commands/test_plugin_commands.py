@@ -106,7 +106,7 @@ def test_files_that_are_not_checkpoints_of_this_version_are_refused(run):
 def test_a_checkpoint_of_format_1_still_gives_its_scores_and_resumes():
     checkpoint = ROOT / "tests/fixtures/format_1.ckpt"
     cli("validate", "--ckpt_path", checkpoint, "--run_dir=scored", NO_LOGGER)
-    recorded = torch.load(checkpoint)["lightning_gnn"]["history"][-1]
+    recorded = GraphClassifier.load_from_checkpoint(checkpoint).history[-1]
     assert read_json("scored/metrics.json")["val/loss"] == pytest.approx(recorded["val/loss"], rel=1e-4)
     cli("fit", "--ckpt_path", checkpoint, "--trainer.max_epochs=3", "--run_dir=resumed")
     assert read_json("resumed/metrics.json")["epochs"] == 3
