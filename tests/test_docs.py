@@ -75,3 +75,10 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_explanations_page_in_python():
+    names = {}
+    exec(blocks("docs/explanations.md", "python")[0], names)
+    assert names["explanation"].node_mask.shape == (700, 1)
+    assert names["result"].subgraph[0] == 300
