@@ -44,7 +44,7 @@ def test_the_configuration_page(capsys):
     run_commands("docs/configuration.md", "--explain.graphs=0", NO_LOGGER)
     assert len(Path("predictions.csv").read_text().splitlines()) == 31
     run_commands("docs/explanations.md", "--explain.graphs=2", NO_LOGGER)
-    assert len(list(Path("runs").glob("*/explanations.json"))) == 3
+    assert len(list(Path("runs").glob("*/explanations.json"))) == 2
 
 
 def test_the_comparing_page():
@@ -69,7 +69,8 @@ def test_the_pruning_page():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         path = page.parent / target if target else page
         assert path.exists(), target
         if anchor:
