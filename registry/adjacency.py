@@ -1,7 +1,6 @@
 """The ways in which a batch stores its edges. Row i of each lists the edges that arrive at node i."""
 
 import math
-import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -197,10 +196,8 @@ class ProductAdjacency(Adjacency):
     @cached_property
     def sparse(self) -> SparseAdjacency:
         nodes, clusters = len(self.s.rowptr) - 1, len(self.s_transposed.rowptr) - 1
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")  # torch's own use of it
-            right = torch.sparse.mm(self.inner.sparse.coo(nodes, self.dtype), self.s.coo(clusters, self.dtype))
-            product = torch.sparse.mm(self.s_transposed.coo(nodes, self.dtype), right).coalesce()
+        right = torch.sparse.mm(self.inner.sparse.coo(nodes, self.dtype), self.s.coo(clusters, self.dtype))
+        product = torch.sparse.mm(self.s_transposed.coo(nodes, self.dtype), right).coalesce()
         target, source = product.indices()
         return SparseAdjacency(row_pointers(target, clusters), source, product.values())
 

@@ -1,5 +1,6 @@
 """Sparse linear maps whose transpose is as cheap as they are."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,9 @@ import torch
 from torch import Tensor
 
 Map = Callable[[Tensor], Tensor]
+
+# torch's notices about this project's own sparse tensors, on which users cannot act.
+warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)", module="registry|lightning_gnn")
 
 
 def sum_rows(h: Tensor, rows: Tensor, ptr: Tensor, weight: Tensor | None = None) -> Tensor:

@@ -27,8 +27,9 @@ def train(job: Job, report: bool = True) -> Recorder:
     if options.get("trainer.enable_checkpointing") is False:
         raise UserError("`fit` tests and explains the best checkpoint, so it needs --trainer.enable_checkpointing.")
     source = Path(options["ckpt_path"]).expanduser().absolute() if job.checkpoint else None
-    folder = source.parent if source and source.name == "last.ckpt" and not options["run_dir"] else choose_folder(job)
-    in_place = source is not None and source.resolve() == (folder / "last.ckpt").resolve()
+    home = source.parent if source and source.name == "last.ckpt" and source.with_name("split.json").exists() else None
+    folder = home if home and not options["run_dir"] else choose_folder(job)
+    in_place = home is not None and home.resolve() == folder.resolve()
 
     recorder = Recorder(folder, {"options": job.recipe()})
     explainer = TraP2Callback(**section(options, "explain"), folder=folder)
@@ -39,13 +40,11 @@ def train(job: Job, report: bool = True) -> Recorder:
     earlier = job.checkpoint.get("callbacks", {}).get("Recorder", {}) if job.checkpoint and in_place else {}
     with logged_run(job, folder, in_place, earlier.get("wandb_id")) as wandb_id:
         recorder.state["wandb_id"] = wandb_id
-        if source and not in_place and job.trainer.is_global_zero:
-            best = source.with_name("best.ckpt")
-            write_atomically(
-                folder / "best.ckpt", (best if source.name == "last.ckpt" and best.exists() else source).read_bytes()
-            )
+        if source and job.trainer.is_global_zero and not (folder / "best.ckpt").exists():
+            best = home / "best.ckpt" if home and (home / "best.ckpt").exists() else source  # the one to beat
+            write_atomically(folder / "best.ckpt", best.read_bytes())
         try:
-            job.trainer.fit(job.model.train(), datamodule=job.datamodule, ckpt_path=source, weights_only=True)
+            job.trainer.fit(job.model, datamodule=job.datamodule, ckpt_path=source, weights_only=True)
         except Exception as error:
             if not recorder.figures:
                 raise

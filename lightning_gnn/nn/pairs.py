@@ -5,7 +5,6 @@ part goes tile by tile, visiting each pair of a graph's tiles once, and its back
 """
 
 import math
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,8 +21,6 @@ SAVED_ENTRIES = 2**23  # of P kept for the backward pass, which computes the res
 WORTH_NARROWING = 64  # the tile size from which dropping Z's unused columns repays the copy
 
 Chunk = tuple[slice, None] | tuple[Tensor, Tensor]  # row and column tiles; no columns means the diagonal
-
-warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta", UserWarning, __name__)
 
 
 def adjacency_errors(graphs: Graphs, z: Tensor) -> tuple[Tensor, Tensor]:

@@ -134,6 +134,10 @@ class Classifier(LightningModule, ABC):
     def on_fit_start(self) -> None:
         self.epoch_seed = self.trainer.strategy.broadcast(self.epoch_seed)
 
+    def on_train_start(self) -> None:
+        self.train()  # a loaded model arrives in evaluation mode, and Lightning leaves the mode alone
+        self.on_train_epoch_start()  # which Lightning skips when it resumes within an epoch
+
     def on_train_epoch_start(self) -> None:
         # An epoch's randomness follows from its number, so that a resumed run goes on as the whole one would have.
         if loader := getattr(self.trainer.train_dataloader, "set_epoch", None):
@@ -150,6 +154,8 @@ class Classifier(LightningModule, ABC):
         return loss * batch.share
 
     def on_train_epoch_end(self) -> None:
+        if not self._training.started:  # resumed after the epoch's last step
+            return
         self._training.check_finite()
         figures = named("train", self._training.finish().figures) | self._epoch_figures
         figures["lr"] = self.trainer.optimizers[0].param_groups[0]["lr"]

@@ -95,8 +95,8 @@ class GraphClassifier(Classifier):
         self.load_state_dict(weights, strict=False)
         self.lineage = Lineage(**saved["lineage"])
 
-    def on_train_epoch_start(self) -> None:
-        super().on_train_epoch_start()
+    def on_train_start(self) -> None:
+        super().on_train_start()
         self.network.train(not self.hparams["freeze_backbone"])  # a frozen backbone keeps its batch statistics too
         self.network.pruner.train()
 

@@ -35,11 +35,15 @@ class Tally:
     _planted: list[Tensor] = field(default_factory=list)
     _checked: int = 0
 
+    @property
+    def started(self) -> bool:
+        return bool(self._terms)
+
     def add(self, batch: Batch, output: Output, cross_entropy: Tensor) -> Tensor:
         """Record a step, and return its weighted loss, summed over its graphs."""
         names, losses = zip(("cross_entropy", cross_entropy), *output.losses, strict=True)
         sums = torch.stack(losses).sum(1)
-        if not self._terms:
+        if not self.started:
             self._terms = list(names)
             self._term_weights = sums.new_tensor([self.weights[name.partition("/")[0]] for name in names])
         if batch.share:  # otherwise the batch only fills in for a rank with no graphs left

@@ -126,6 +126,22 @@ def test_resuming_elsewhere_leaves_the_first_run_alone(run, name):
     assert {path: path.read_bytes() for path in before} == before
 
 
+def test_a_checkpoint_away_from_its_run_does_not_take_over_the_folder_that_it_is_in(run):
+    shutil.copy(run / "last.ckpt", "last.ckpt")
+    Path("config.yaml").write_text("mine")
+    cli("fit", "--ckpt_path=last.ckpt", "--trainer.max_epochs=5", "--explain.graphs=0", NO_LOGGER)
+    assert Path("config.yaml").read_text() == "mine"
+    assert len(history(next(Path("runs").iterdir()))) == 5
+
+
+@pytest.mark.parametrize("steps", [3, 4], ids=["within an epoch", "after one"])
+def test_a_run_limited_by_steps_resumes(dataset, steps):
+    options = [*SMALL, "--trainer.max_epochs=9", "--data.dataset", dataset, "--run_dir=run", NO_LOGGER]
+    cli("fit", *options, f"--trainer.max_steps={steps}")
+    cli("fit", "--ckpt_path=run/last.ckpt", "--trainer.max_steps=8")
+    assert torch.load("run/last.ckpt")["global_step"] == 8
+
+
 @pytest.mark.parametrize("command", ["fit", "test"])
 @pytest.mark.parametrize("option", ["--model.lr=0.5", "--model.pool=topk", "--data.degree=false"])
 def test_an_option_that_the_checkpoint_settles_is_refused(run, command, option):
