@@ -12,6 +12,7 @@ from torch_geometric.loader import DataLoader
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import scatter, subgraph, to_dense_adj, to_dense_batch
 
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")  # as `fit` chooses
 WIDTH = 32
 CLUSTERING = {"mincut": "mincut", "diffpool": "diff", "dmon": "dmon", "justbalance": "jb"}  # with tgp's names
 DROPPING = {"topk": "topk", "sag": "sag", "asap": "asap", "edge": "ec", "kmis": "kmis"}
@@ -41,7 +42,7 @@ class Scoring(nn.Module):
 
     def __init__(self, inputs, padded):
         super().__init__()
-        self.padded, self.columns = padded, (torch.randperm(max(inputs, 8)) % inputs).tensor_split(8)
+        self.padded, self.columns = padded, (torch.randperm(max(inputs, 8), device=DEVICE) % inputs).tensor_split(8)
         self.views = nn.ModuleList(
             nn.Sequential(nn.Linear(len(c), 32), nn.Linear(32, 8, bias=False)) for c in self.columns
         )
@@ -72,7 +73,7 @@ class Scoring(nn.Module):
         loss, errors = 0, []
         for codes, (row, column) in zip(z.split(data.ptr.diff().tolist()), local.split(counts, 1), strict=True):
             logits = codes @ codes.T
-            a = torch.zeros_like(logits).index_put_((row, column), torch.ones(()))
+            a = torch.zeros_like(logits).index_put_((row, column), logits.new_ones(()))
             loss = loss + binary_cross_entropy_with_logits(logits, a)
             errors.append((logits.detach().sigmoid() - a).square().sum(1))
         return loss / data.num_graphs, torch.cat(errors)
@@ -175,11 +176,11 @@ class Model(nn.Module):
 
 def epoch_seconds(model, train, val, limit=float("inf")):
     """One epoch and its validation, or infinity once it has taken `limit` seconds."""
-    optimizer, start = torch.optim.Adam(model.parameters(), 5e-4), time.perf_counter()
+    optimizer, start = torch.optim.Adam(model.to(DEVICE).parameters(), 5e-4), time.perf_counter()
     for training, graphs in ((True, train), (False, val)):
         for data in DataLoader(graphs, 32, shuffle=training):
             with torch.set_grad_enabled(training):
-                logits, loss = model(data)
+                logits, loss = model(data := data.to(DEVICE))
                 loss = loss + cross_entropy(logits, data.y)
             if training:
                 optimizer.zero_grad()
@@ -187,4 +188,5 @@ def epoch_seconds(model, train, val, limit=float("inf")):
                 optimizer.step()
             if time.perf_counter() - start > limit:
                 return float("inf")
+    loss.item()  # waits for a GPU
     return time.perf_counter() - start

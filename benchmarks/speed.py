@@ -77,7 +77,7 @@ class Peer:
             return self.seconds.append(peers.epoch_seconds(self.models[self.mode], *self.data))
         largest = max(graph.num_nodes for graph in self.data[0])
         for mode, model in ({} if self.seconds else self.models).items():
-            if largest > 1000 and mode[1] == "padded MVP":
+            if largest > 1000 and mode[1] == "padded MVP" and peers.DEVICE.type == "cpu":
                 continue  # one such batch takes longer than the looped mode's epoch, and most of the memory
             peers.epoch_seconds(model, sorted(self.data[0], key=lambda graph: graph.num_nodes)[:32], [])
             try:
@@ -111,7 +111,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     os.environ["WANDB_MODE"] = "offline"
     warnings.simplefilter("ignore")
-    print(f"{torch.get_num_threads()} threads")
+    print(f"{peers.DEVICE}, {torch.get_num_threads()} threads")
     table = pd.read_csv(arguments.csv) if arguments.csv and arguments.csv.exists() else pd.DataFrame()
     for row in measure(arguments.datasets, arguments.models, arguments.rounds, arguments.cap):
         print(

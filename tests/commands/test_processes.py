@@ -8,9 +8,9 @@ import pytest
 from torch.testing import assert_close
 
 from tests.commands.test_plugin_commands import PLUGIN
-from tests.helpers import NO_LOGGER, SMALL, cli, finish, read_json, start, weights
+from tests.helpers import CPU, NO_LOGGER, SMALL, cli, finish, read_json, start, weights
 
-TWO = "--trainer.devices=2"
+TWO = "--trainer.devices=2", CPU
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +23,7 @@ def loopback(monkeypatch):
 
 
 def test_testing_counts_each_of_five_graphs_once(run):
-    finish(start("test", "--ckpt_path", run / "best.ckpt", TWO, "--data.batch_size=2", NO_LOGGER))
+    finish(start("test", "--ckpt_path", run / "best.ckpt", *TWO, "--data.batch_size=2", NO_LOGGER))
     (folder,) = Path("runs").iterdir()
     expected = {key: value for key, value in read_json(run / "metrics.json").items() if key.startswith("test/")}
     assert expected["test/graphs"] == 5
@@ -32,13 +32,13 @@ def test_testing_counts_each_of_five_graphs_once(run):
 
 def test_predictions_are_the_same(run, dataset):
     predict = ["predict", "--ckpt_path", run / "best.ckpt", "--input", dataset]
-    finish(start(*predict, TWO, "--data.batch_size=3", "--output=two.csv"))
+    finish(start(*predict, *TWO, "--data.batch_size=3", "--output=two.csv"))
     cli(*predict, "--output=one.csv")
     pd.testing.assert_frame_equal(pd.read_csv("two.csv"), pd.read_csv("one.csv"), atol=1e-5)
 
 
 def test_explanations_are_the_same(run):
-    finish(start("explain", "--ckpt_path", run / "best.ckpt", TWO, "--explain.graphs=3", "--run_dir=two", NO_LOGGER))
+    finish(start("explain", "--ckpt_path", run / "best.ckpt", *TWO, "--explain.graphs=3", "--run_dir=two", NO_LOGGER))
     assert read_json("two/explanations.json") == read_json(run / "explanations.json")
 
 
@@ -49,7 +49,7 @@ def test_a_step_equals_one_on_the_joined_batch_even_with_an_idle_weight(dataset,
     plain = ["--model.backbone.norm=none", "--model.optimizer=sgd", "--model.lr=0.01", "--trainer.max_epochs=1"]
     options = [*SMALL, *plain, "--plugins=[blend.py]", "--model.pool=blend", "--data.dataset", dataset]
     # Of the 40 training graphs, the second step has 14, or 7 on each rank.
-    finish(start("fit", *options, TWO, "--data.batch_size=13", "--explain.graphs=1"))
+    finish(start("fit", *options, *TWO, "--data.batch_size=13", "--explain.graphs=1"))
     cli("fit", *options, "--data.batch_size=26", "--run_dir=one", NO_LOGGER)
     (folder,) = Path("runs").iterdir()
     assert len(list(folder.glob("wandb/offline-run-*"))) == 1

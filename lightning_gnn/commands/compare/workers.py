@@ -29,9 +29,9 @@ def execute(runs: list[Run], folder: Path, workers: int | None) -> dict[str, str
     """Train the runs that have no result yet. Returns why each one that failed did, by digest."""
     distinct = {run.digest: run for run in runs}
     todo = [run for run in distinct.values() if not result_path(folder, run).exists()]
-    count = min(workers or torch.cuda.device_count() or torch.get_num_threads(), len(todo))
     if not todo:
         return {}
+    count = min(workers or max(map(_gpus, todo)) or torch.get_num_threads(), len(todo))
     # A pool of one process per slot, so that a crash costs the run in that slot and no other.
     idle: queue.Queue[tuple[int, ProcessPoolExecutor]] = queue.Queue()
     for slot in range(count):
@@ -61,6 +61,10 @@ def execute(runs: list[Run], folder: Path, workers: int | None) -> dict[str, str
     return failures
 
 
+def _gpus(run: Run) -> int:
+    return 0 if run.options.get("trainer.accelerator") == "cpu" else torch.cuda.device_count()
+
+
 def _new_worker(folder: Path) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare, (folder.name,))
 
@@ -79,8 +83,7 @@ def _train(run: Run, folder: Path, slot: int) -> str | None:
     path = result_path(folder, run)
     shutil.rmtree(path.parent, ignore_errors=True)  # what a killed attempt left
     os.environ["WANDB_NAME"] = f"{run.dataset} {run.variant} {run.digest[:6]}"
-    on_gpu = torch.cuda.is_available() and run.options.get("trainer.accelerator") != "cpu"
-    devices = [slot % torch.cuda.device_count()] if on_gpu else 1
+    devices = [slot % gpus] if (gpus := _gpus(run)) else 1
     own = {"run_dir": str(path.parent), "trainer.devices": devices, "trainer.enable_progress_bar": False}
     try:
         job = Job("fit", Arguments([], run.options | own))
