@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from registry.linear import Map, apply_learned, apply_linear, row_pointers, sum_rows
-from registry.segments import Segments
+from registry.segments import Segments, send
 
 
 def as_divisor(weight: Tensor) -> Tensor:
@@ -143,8 +143,8 @@ class SparseAdjacency(Adjacency):
         return SparseAdjacency(rowptr, source, _select(self.weight, edges), _select(self.attr, edges), self.symmetric)
 
     def to(self, device: torch.device) -> "SparseAdjacency":
-        weight, attr = (None if tensor is None else tensor.to(device) for tensor in (self.weight, self.attr))
-        return SparseAdjacency(self.rowptr.to(device), self.source.to(device), weight, attr, self.symmetric)
+        weight, attr = (None if tensor is None else send(tensor, device) for tensor in (self.weight, self.attr))
+        return SparseAdjacency(send(self.rowptr, device), send(self.source, device), weight, attr, self.symmetric)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from torch import Tensor
 from registry.adjacency import Adjacency, BlockAdjacency, SparseAdjacency
 from registry.coarsening import coarsen_hard, coarsen_sparse
 from registry.linear import max_rows
-from registry.segments import Segments
+from registry.segments import Segments, send
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,5 +171,5 @@ class Graphs:
         return Graphs(self.x if x is None else x, adjacency, self.nodes)
 
     def to(self, device: torch.device | str) -> "Graphs":
-        x = self.x.to(device)
+        x = send(self.x, device)
         return self if x is self.x else Graphs(x, self.adjacency.to(x.device), Segments(self.nodes.sizes, x.device))

@@ -15,6 +15,13 @@ TILE_SIZES = np.array([8, 16, 24, 32, 40, 48, 64, 80, 96, 128, 192, 256])
 _ROWS_PER_PRODUCT = 32  # what one more tile costs, in rows
 
 
+def send(tensor: Tensor, device: torch.device | str) -> Tensor:
+    """`tensor.to(device)`, without waiting for a GPU to finish its earlier work."""
+    if tensor.is_cpu and torch.device(device).type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 class Segments:
     """N rows cut into B runs. The sizes stay on the host, so that planning never waits for a GPU."""
 
@@ -31,7 +38,7 @@ class Segments:
         return len(self.sizes)
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=True)
+        return send(torch.from_numpy(array), self.device)
 
     @cached_property
     def offsets(self) -> np.ndarray:

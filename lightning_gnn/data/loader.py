@@ -10,6 +10,7 @@ from lightning_gnn.data.encoding import Encoder
 from lightning_gnn.data.features import Features
 from lightning_gnn.data.graphset import GraphSet
 from registry import Graphs
+from registry.segments import send
 
 
 class Batch:
@@ -24,12 +25,9 @@ class Batch:
         self.share = share  # `losses.sum() * share`, averaged over the ranks, is the step's mean; 0 for a filler
         self.planted = planted  # bool [N]
 
-    def to(self, device: torch.device | str, non_blocking: bool = False) -> "Batch":
-        def move(tensor: Tensor) -> Tensor:
-            return tensor.to(device, non_blocking=non_blocking)
-
-        planted = None if self.planted is None else move(self.planted)
-        return Batch(self.graphs.to(device), move(self.y), move(self.ids), self.share, planted)
+    def to(self, device: torch.device | str) -> "Batch":
+        planted = None if self.planted is None else send(self.planted, device)
+        return Batch(self.graphs.to(device), send(self.y, device), send(self.ids, device), self.share, planted)
 
 
 class GraphLoader:

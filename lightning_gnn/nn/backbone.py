@@ -6,9 +6,12 @@ from typing import Annotated, Literal
 import torch
 from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor
+from torch.nn.functional import dropout
 
 from lightning_gnn.nn.convolutions import CONVOLUTIONS
 from registry import Graphs
+
+DEVIATIONS = 5.0  # the farthest that a normalised readout counts from its mean
 
 
 @dataclass(frozen=True)
@@ -63,29 +66,53 @@ class BatchNorm(torch.nn.BatchNorm1d):
         )
 
 
-def normalization(layers: Layers, width: int) -> list[torch.nn.Module]:
-    return [] if layers.norm == "none" else [BatchNorm(width) if layers.norm == "batch" else torch.nn.LayerNorm(width)]
+class BoundedBatchNorm(BatchNorm):
+    """For readouts. A rare label's running variance is near 0, so a graph that has it would get boundless scores."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input).clamp(-DEVIATIONS, DEVIATIONS)
 
 
-def activation(layers: Layers) -> list[torch.nn.Module]:
-    return [torch.nn.ReLU(), torch.nn.Dropout(layers.dropout)] if layers.dropout else [torch.nn.ReLU()]
+def _normalization(layers: Layers, width: int, batch_norm: type[BatchNorm] = BatchNorm) -> list[torch.nn.Module]:
+    return [] if layers.norm == "none" else [(batch_norm if layers.norm == "batch" else torch.nn.LayerNorm)(width)]
 
 
 class Stage(torch.nn.ModuleList):
-    """`depth` convolutions in a row: `Graphs` with x [N, inputs] to the same graphs with x [N, channels]."""
+    """`depth` convolutions in a row: `Graphs` with x [N, inputs] to the same graphs with x [N, channels].
+
+    Where graphs are classified, dropout takes a channel from a whole graph. Node by node, it would vanish in a mean
+    and inflate a maximum.
+    """
 
     def __init__(self, layers: Layers, depth: int, inputs: int, edge_features: int) -> None:
         convolution, channels = CONVOLUTIONS[layers.conv], layers.channels
         super().__init__(
             torch.nn.Sequential(
-                convolution(width, channels, edge_features), *normalization(layers, channels), *activation(layers)
+                convolution(width, channels, edge_features), *_normalization(layers, channels), torch.nn.ReLU()
             )
             for width in [inputs] + [channels] * (depth - 1)
         )
-        self.residual = layers.residual
+        self.layers = layers
 
     def forward(self, graphs: Graphs) -> Graphs:
         for layer in self:
-            h = layer(graphs)
-            graphs = graphs.replace(x=h + graphs.x if self.residual and h.shape == graphs.x.shape else h)
+            h = self._drop(graphs, layer(graphs))
+            graphs = graphs.replace(x=h + graphs.x if self.layers.residual and h.shape == graphs.x.shape else h)
         return graphs
+
+    def _drop(self, graphs: Graphs, h: Tensor) -> Tensor:
+        if not (self.training and self.layers.dropout):
+            return h
+        if not isinstance(self.layers, Backbone):
+            return dropout(h, self.layers.dropout)
+        return h * graphs.spread(dropout(h.new_ones(graphs.num_graphs, h.shape[1]), self.layers.dropout))
+
+
+def head(backbone: Backbone, inputs: int, outputs: int) -> torch.nn.Sequential:
+    """From each graph's readouts [B, inputs] to its class scores [B, outputs]."""
+    layers = torch.nn.Sequential(*_normalization(backbone, inputs, BoundedBatchNorm))
+    for _ in range(backbone.head_depth):
+        layers.extend([torch.nn.Linear(inputs, backbone.channels), torch.nn.ReLU()])
+        layers.extend([torch.nn.Dropout(backbone.dropout)] if backbone.dropout else [])
+        inputs = backbone.channels
+    return layers.append(torch.nn.Linear(inputs, outputs))

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lightning_gnn.nn.backbone import Backbone, Layers, Stage, activation, normalization
+from lightning_gnn.nn.backbone import Backbone, Layers, Stage, head
 from lightning_gnn.nn.pruner import Pruner
 from registry import Graphs, build_pool, get_pool
 from registry.errors import UserError
@@ -42,11 +42,7 @@ class GraphNetwork(torch.nn.Module):
 
         skipped = inputs + channels * (backbone.levels + self.ends_in_readout) if backbone.skip else 0
         width = len(backbone.readout) * skipped + channels * (1 if self.ends_in_readout else len(backbone.readout))
-        self.head = torch.nn.Sequential(*normalization(backbone, width))
-        for _ in range(backbone.head_depth):
-            self.head.extend([torch.nn.Linear(width, channels), *activation(backbone)])
-            width = channels
-        self.head.append(torch.nn.Linear(width, outputs))
+        self.head = head(backbone, width, outputs)
         self.pruner = pruner
 
     def forward(self, graphs: Graphs) -> Output:

@@ -4,6 +4,7 @@ from torch.testing import assert_close
 from torch_geometric.nn import GCNConv, GINEConv
 
 from lightning_gnn.nn import PRUNERS, Backbone, GraphNetwork, Pruner, build_pruner
+from lightning_gnn.nn.backbone import Stage
 from lightning_gnn.nn.convolutions import GCN, GCS, GIN
 from registry import registered_pools
 from tests.helpers import batch_of, random_graph
@@ -107,3 +108,18 @@ def test_the_controls_prune_what_they_say():
     assert kept[0].mean() == pytest.approx(0.8, abs=0.02)
     assert (kept[0] * kept[1]).mean() == pytest.approx(0.64, abs=0.03)
     assert kept[0].view(100, 40).mean(0).min() > 0.6  # no position is always unlucky
+
+
+def test_dropout_leaves_the_expected_maximum_as_it_is():
+    torch.manual_seed(0)
+    stage = Stage(Backbone(channels=4, norm="none", dropout=0.5), 1, 5, 0)
+    copies = batch_of([random_graph(6, 5)] * 400)
+    assert_close(copies.max(stage(copies).x).mean(0), copies.max(stage.eval()(copies).x)[0], rtol=0.15, atol=0)
+
+
+def test_a_label_that_training_rarely_saw_does_not_decide_the_answer():
+    model, (x, a) = network(Backbone(channels=8, depth=1), "none", "none"), random_graph(10, 5)
+    common = batch_of([(x * torch.tensor([0, 1, 1, 1, 1]), a) for x, a in [random_graph(10, 5) for _ in range(16)]])
+    for _ in range(200):  # the running variance of the first input falls to nothing
+        model(common)
+    assert model.eval()(batch_of([(x + torch.tensor([1, 0, 0, 0, 0]), a)])).logits.abs().max() < 3

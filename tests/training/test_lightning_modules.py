@@ -113,3 +113,17 @@ def test_a_gpu_agrees_with_the_cpu(dataset, pool, precision):
     trainer(accelerator="cuda", devices=1, precision=precision, callbacks=[TraP2Callback(graphs=1)]).fit(model, data)
     on_cpu = model.eval().evaluate(data.test_dataloader())
     assert_close(model.cuda().evaluate(data.test_dataloader()).logits, on_cpu.logits, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_step_without_pruning_never_waits_for_the_gpu(dataset):
+    data = GraphDataModule(str(dataset))
+    model = attached(data, prune="none").cuda().train()
+    tally, batch = model.new_tally(), next(iter(data.train_dataloader()))
+    first = model.step(batch.to("cuda"), tally)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        (second := model.step(batch.to("cuda"), tally)).backward()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert_close(first, second)
