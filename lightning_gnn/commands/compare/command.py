@@ -27,11 +27,13 @@ class Options:
         run_dir: Where the runs and tables go. A second call goes on from there. By default, runs/compare/NAME.
         workers: How many runs train at once. By default, one for each GPU, or else for each core.
         datasets: Run only these of the config's datasets.
+        seeds: Run this many seeds, in place of the config's.
     """
 
     run_dir: str | None = None
     workers: PositiveInt | None = None
     datasets: list[str] | None = None
+    seeds: PositiveInt | None = None
 
 
 def compare(words: Sequence[str]) -> None:
@@ -43,6 +45,7 @@ def compare(words: Sequence[str]) -> None:
         raise UserError("`compare` needs one --config FILE.")
     options, comparison = group.resolve(arguments.typed), Comparison.read(read_config(arguments.configs[0], "compare"))
     comparison.keep_datasets(options["datasets"])
+    comparison.seeds = options["seeds"] or comparison.seeds
     runs = plan(comparison, {key: value for key, value in arguments.typed.items() if key not in options})
     folder = Path(options["run_dir"] or f"runs/compare/{Path(arguments.configs[0]).stem}").expanduser().absolute()
     folder.mkdir(parents=True, exist_ok=True)

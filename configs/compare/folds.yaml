@@ -1,0 +1,18 @@
+# The ten folds of Errica et al. (2020). Save their files, from diningphil/gnn-comparison, as splits/NAME.json.
+# Each fold's validation graphs choose among the dataset's candidates.
+options:
+  model: {optimizer: adamw, schedule: one_cycle, label_smoothing: 0.1}
+  model.backbone.readout: [mean, sum, max]
+  patience: null
+folds: 10
+metric: accuracy
+variants:
+  lightning-gnn: {}
+datasets:
+  NCI1:
+    data: {split: splits/NCI1.json, batch_size: 256}
+    model: {lr: 0.003, weight_decay: 0.1, backbone: {conv: gin, channels: 256}}
+    trainer.max_epochs: 100
+    candidates:
+      - model: {pool: none, prune: none, backbone: {depth: 4, dropout: 0.2}}
+      - model: {pool: mincut, prune: {name: mvp, threshold: 3}, backbone: {depth: 6, dropout: 0.1}}
