@@ -1,6 +1,7 @@
 # The MVP paper's model: convolve, pool to 20, convolve, pool to 10, convolve, mean. For any --data.dataset.
 data:
   dataset: PROTEINS
+  even_batches: false
 model:
   pool: mincut
   prune:

@@ -17,9 +17,7 @@ _ROWS_PER_PRODUCT = 32  # what one more tile costs, in rows
 
 def send(tensor: Tensor, device: torch.device | str) -> Tensor:
     """`tensor.to(device)`, without waiting for a GPU to finish its earlier work."""
-    if tensor.is_cpu and torch.device(device).type == "cuda":
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
+    return tensor.to(device, non_blocking=tensor.is_cpu)
 
 
 class Segments:

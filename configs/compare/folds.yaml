@@ -16,3 +16,16 @@ datasets:
     candidates:
       - model: {pool: none, prune: none, backbone: {depth: 4, dropout: 0.2}}
       - model: {pool: mincut, prune: {name: mvp, threshold: 3}, backbone: {depth: 6, dropout: 0.1}}
+  COLLAB:
+    data: {split: splits/COLLAB.json, batch_size: 128}
+    model: {lr: 0.004, prune: none, backbone: {conv: gcs, depth: 3}}
+    trainer.max_epochs: 30
+    candidates:
+      - model: {pool: none, backbone: {channels: 128, dropout: 0.3}}
+      - model: {pool: mincut, backbone: {channels: 64, dropout: 0.1}}
+  REDDIT-BINARY:
+    data: {split: splits/REDDIT-BINARY.json, batch_size: 64}
+    model: {lr: 0.004, pool: none, prune: none}
+    candidates:
+      - {model.backbone: {conv: gcs, depth: 6, dropout: 0.2}, trainer.max_epochs: 50}
+      - {model.backbone: {conv: gin, depth: 5, dropout: 0.05}, data.degree: false, trainer.max_epochs: 70}

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,9 @@ class GraphDataModule(LightningDataModule):
         fold: Which fold tests, from 0, with `kfold` or a file of folds.
         folds: How many folds `kfold` makes.
         split_seed: Seeds the split and the planted nodes, and nothing else.
-        batch_size: Graphs per step and device.
+        batch_size: Graphs per step and device, at most.
+        even_batches: Give all training steps the same number of graphs, within one. A last step of a few graphs
+            upsets batch normalisation just before each validation.
         smiles_column: A CSV's column of molecules, if it is not `smiles`.
         label_columns: A CSV's column of classes, if it is not `label`; or a list of yes-or-no columns.
         weight_classes: Weight the loss so that rare classes count as much as common ones.
@@ -68,6 +71,7 @@ class GraphDataModule(LightningDataModule):
         clustering: bool = True,
         attributes: bool = True,
         labels: bool = True,
+        even_batches: bool = True,
     ) -> None:
         super().__init__()
         if isinstance(dataset, str | os.PathLike):
@@ -90,6 +94,7 @@ class GraphDataModule(LightningDataModule):
             "clustering": clustering,
             "attributes": attributes,
             "labels": labels,
+            "even_batches": even_batches,
         }
         for name, (low, high) in RANGES.items():
             if not low <= self.options[name] <= high:
@@ -155,11 +160,11 @@ class GraphDataModule(LightningDataModule):
 
     def _use(self, split: Split, schema: Schema) -> None:
         self.split, self.schema = split, schema
+        make = partial(self.loader_class, self.graphs, schema.features, batch_size=self.options["batch_size"])
         self._loaders = {
-            part: self.loader_class(
-                self.graphs, schema.features, getattr(split, part), self.options["batch_size"], part == "train"
-            )
-            for part in PARTS
+            "train": make(split.train, shuffle=True, even=self.options.get("even_batches", False)),
+            "val": make(split.val),
+            "test": make(split.test),
         }
 
     def _loader(self, part: str) -> GraphLoader:

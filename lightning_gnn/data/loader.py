@@ -31,7 +31,10 @@ class Batch:
 
 
 class GraphLoader:
-    """The graphs at `ids`, `batch_size` to a rank and step. Each is seen exactly once, on any number of ranks."""
+    """The graphs at `ids`, `batch_size` to a rank and step. Each is seen exactly once, on any number of ranks.
+
+    If `even`, the steps share the shortfall, which otherwise the last one bears.
+    """
 
     def __init__(
         self,
@@ -40,11 +43,12 @@ class GraphLoader:
         ids: np.ndarray | Sequence[int],
         batch_size: int,
         shuffle: bool = False,
+        even: bool = False,
     ) -> None:
         features.check(graphset)
         self.graphset, self.features = graphset, features
         self.ids = np.asarray(ids, dtype=np.int64)
-        self.batch_size, self.shuffle = batch_size, shuffle
+        self.batch_size, self.shuffle, self.even = batch_size, shuffle, even
         self._seed = self._epoch = 0
         self._nodes = Encoder(features.nodes, graphset.nodes, features.structural_width)
         self._edges = Encoder(features.edges, graphset.edges) if features.edge_width else None
@@ -60,8 +64,8 @@ class GraphLoader:
     def __iter__(self) -> Iterator[Batch]:
         rank, world = rank_and_world()
         order = np.random.default_rng([self._seed, self._epoch]).permutation(self.ids) if self.shuffle else self.ids
-        for start in range(0, len(order), self.batch_size * world):
-            step = order[start : start + self.batch_size * world]
+        full = self.batch_size * world
+        for step in np.array_split(order, len(self) if self.even else range(full, len(order), full)):
             # A rank with nothing left still takes the step, or the others would wait for its gradient for ever.
             yield (
                 self.collate(step[rank::world], world / len(step)) if rank < len(step) else self.collate(step[:1], 0.0)

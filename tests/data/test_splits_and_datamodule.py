@@ -189,3 +189,11 @@ def test_planted_attributes_come_from_the_same_graph():
     graphs = ready(source, planted=0.5).graphs
     assert graphs.nodes.attributes[:, 0].tolist() == [i + 0.5 for i in range(10) for _ in range(6)]
     assert graphs.edges.attributes[:, 0].tolist() == [i + 0.5 for i in range(10) for _ in range(14)]
+
+
+@pytest.mark.parametrize(("batch_size", "sizes"), [(13, [10] * 4), (19, [14, 13, 13]), (39, [20, 20]), (64, [40])])
+def test_no_training_step_is_left_with_a_few_graphs(dataset, batch_size, sizes):
+    data = GraphDataModule(str(dataset), batch_size=batch_size)
+    steps = [batch.ids.tolist() for batch in data.train_dataloader()]
+    assert [len(step) for step in steps] == sizes
+    assert sorted(i for step in steps for i in step) == data.split.train.tolist()
