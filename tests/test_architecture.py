@@ -8,12 +8,12 @@ from tests.helpers import ROOT
 
 MAY_IMPORT = {
     "registry": set(),
-    "lightning_gnn/data": {"lightning"},
+    "lightning_gnn/data": {"lightning", "files"},
     "lightning_gnn/nn": set(),
     "lightning_gnn/explain": set(),
     "lightning_gnn/report": set(),
-    "lightning_gnn/training": {"lightning", "wandb", "data", "nn", "explain", "report"},
-    "lightning_gnn/commands": {"lightning", "wandb", "data", "nn", "explain", "report", "training"},
+    "lightning_gnn/training": {"lightning", "wandb", "files", "data", "nn", "explain", "report"},
+    "lightning_gnn/commands": {"lightning", "wandb", "files", "data", "nn", "explain", "report", "training"},
 }
 
 

@@ -9,13 +9,9 @@ from torch import load
 
 from lightning_gnn.commands.arguments import Arguments
 from lightning_gnn.commands.job import Job
-from tests.helpers import NO_LOGGER, ROOT, cli
+from tests.helpers import NO_LOGGER, ROOT, blocks, cli
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 def run_commands(page, *more):
@@ -26,11 +22,9 @@ def run_commands(page, *more):
         cli(*words, *more * (words[0] in ("fit", "explain", "compare")))
 
 
-def test_the_configuration_page(capsys):
+def test_the_configuration_page():
     Path("own.yaml").write_text(blocks("docs/configuration.md", "yaml")[0])
     assert Job("fit", Arguments.parse(["--config=own.yaml"])).options["model.pool.clusters"] == 8
-    exec(blocks("docs/configuration.md", "python")[0], {})
-    assert "'test/graphs': 60" in capsys.readouterr().out
 
     Path("molecules.csv").write_text("smiles,label\n" + "".join(f"{'C' * n}O,{n % 2}\n" for n in range(30)))
     cli(
@@ -47,6 +41,26 @@ def test_the_configuration_page(capsys):
     assert len(list(Path("runs").glob("*/explanations.json"))) == 2
 
 
+def test_the_python_page(capsys):
+    names = {}
+    for block in blocks("docs/python.md", "python"):
+        exec(block, names)
+    assert "'test/graphs': 20" in capsys.readouterr().out
+    assert names["probabilities"].shape == (3, 2)
+    assert len(names["why"][0]["node_scores"]) == names["graphs"][0].num_nodes
+    assert len(names["pruned"].graphs.x) == names["pruned"].kept.sum()
+    assert names["result"].node_scores.shape == (names["graphs"][0].num_nodes,)
+
+
+def test_the_readme(own_pools):
+    Path("my_pool.py").write_text(blocks("docs/pools.md", "python")[0])
+    Path("molecules.csv").write_text("smiles,active\n" + "".join(f"{'C' * n}O,{n % 2}\n" for n in range(30)))
+    Path("new.csv").write_text("smiles\nCCN\n")
+    run_commands("README.md", "--trainer.max_epochs=1", NO_LOGGER)
+    assert len(Path("predictions.csv").read_text().splitlines()) == 2
+    assert "CCN" in Path("why/report.html").read_text()
+
+
 def test_the_comparing_page():
     Path("trial.yaml").write_text(blocks("docs/comparing.md", "yaml")[0])
     run_commands("docs/comparing.md", NO_LOGGER)
@@ -55,14 +69,13 @@ def test_the_comparing_page():
 
 def test_the_pools_page(own_pools):
     Path("my_pool.py").write_text(blocks("docs/pools.md", "python")[0])
+    Path("versus.yaml").write_text(blocks("docs/pools.md", "yaml")[0])
     run_commands("docs/pools.md", "--trainer.max_epochs=1", "--explain.graphs=0", NO_LOGGER)
+    assert "contrast" in Path("runs/compare/versus/summary.md").read_text()
     assert "my_pool.py" in load(next(Path("runs").glob("*/best.ckpt")))["lightning_gnn"]["pool_origin"]
 
 
 def test_the_pruning_page():
-    names = {}
-    exec(blocks("docs/pruning.md", "python")[0], names)
-    assert len(names["pruned"].graphs.x) == names["pruned"].kept.sum()
     run_commands("docs/pruning.md", "--trainer.max_epochs=1", "--explain.graphs=0", NO_LOGGER)
     assert load("second/best.ckpt")["hyper_parameters"]["freeze_backbone"]
 

@@ -10,9 +10,9 @@ from lightning_gnn.commands.arguments import Arguments, section
 from lightning_gnn.commands.job import Job
 from lightning_gnn.commands.run_folder import choose_folder, load_data, logged_run
 from lightning_gnn.commands.summary import summarise
+from lightning_gnn.files import write_atomically
 from lightning_gnn.training import TraP2Callback
 from lightning_gnn.training.checkpoints import Checkpoints, Patience
-from lightning_gnn.training.files import write_atomically
 from lightning_gnn.training.recorder import Recorder
 from registry.errors import UserError
 

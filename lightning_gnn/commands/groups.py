@@ -6,7 +6,7 @@ from pydantic import PositiveInt
 
 from lightning_gnn.commands.arguments import Flat
 from lightning_gnn.commands.options import Group
-from lightning_gnn.commands.pools import Plugins
+from lightning_gnn.commands.pools import PLUGINS
 from lightning_gnn.data import GraphDataModule, NodeDataModule
 from lightning_gnn.data.node_sets import NODE_SETS
 from lightning_gnn.explain import Settings
@@ -19,31 +19,30 @@ from registry.options import options_of
 
 
 @dataclass
-class Common(Plugins):
+class Common:
     """The options that belong to no component.
 
     Args:
-        plugins: Python files or modules that register pools, as '[my_pool.py]'.
-        ckpt_path: The checkpoint to use. `fit` resumes it: give a run's last.ckpt.
+        ckpt_path: The checkpoint to use, such as RUN/best.ckpt. `fit` resumes it: give a run's last.ckpt.
+        input: New graphs, with or without labels: a CSV of SMILES, a TU folder or zip, or saved PyG graphs.
+        output: The CSV file to write.
         run_dir: Where the files go. By default, a new folder under runs/.
         patience: Stop after this many epochs without a better validation score. None never stops early.
-        input: New graphs, with or without labels: any path that --data.dataset takes.
-        output: The CSV file to write.
     """
 
     ckpt_path: str | None = None
-    run_dir: str | None = None
-    patience: PositiveInt | None = 50
     input: str | None = None
     output: str = "predictions.csv"
+    run_dir: str | None = None
+    patience: PositiveInt | None = 50
 
 
-_SCORING = {"plugins", "ckpt_path", "run_dir"}
+_SCORING = {"ckpt_path", "run_dir"}
 COMMON = {
     "fit": _SCORING | {"patience"},
     "validate": _SCORING,
     "test": _SCORING,
-    "predict": {"plugins", "ckpt_path", "input", "output"},
+    "predict": {"ckpt_path", "input", "output"},
     "explain": _SCORING | {"input"},
 }
 DEFAULT_NAMES = {"model.pool.name": "mincut", "model.prune.name": "mvp"}
@@ -56,7 +55,7 @@ def classifies_nodes(given: Flat) -> bool:
 def groups_of(command: str, given: Flat, nodes: bool) -> list[Group]:
     """In the order of `--help`. The options of a pool or pruner are those of the one that `given` names."""
     others = {option.name for option in options_of(Common)} - COMMON[command]
-    groups = [Group("Files", "", Common, others), Group("Data", "data", NodeDataModule if nodes else GraphDataModule)]
+    groups = [Group("The run", "", Common, others), Group("Data", "data", classes_of(nodes)[1]), PLUGINS]
     if nodes:
         groups += [Group("Backbone", "model.backbone", Layers)]
     else:

@@ -16,18 +16,16 @@ from lightning.pytorch.plugins import CheckpointIO
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
-from lightning_gnn.commands import COMMANDS, inheritance
+from lightning_gnn.commands import inheritance
 from lightning_gnn.commands.arguments import Arguments, Flat, parse, section
 from lightning_gnn.commands.groups import DEFAULT_NAMES, classes_of, classifies_nodes, groups_of
-from lightning_gnn.commands.options import help_entry, help_page
+from lightning_gnn.commands.help import job_help
 from lightning_gnn.commands.pools import import_plugins
 from lightning_gnn.data import GraphDataModule
-from lightning_gnn.nn import PRUNERS
 from lightning_gnn.training.checkpoints import AtomicCheckpointIO, read_checkpoint
 from lightning_gnn.training.classifier import Classifier
 from lightning_gnn.training.graph_classifier import require_pool
 from lightning_gnn.training.progress import Progress
-from registry import registered_pools
 from registry.errors import UserError, unknown
 
 TRAINER_DEFAULTS = {"max_epochs": 100, "num_sanity_val_steps": 0, "enable_model_summary": False}
@@ -93,7 +91,7 @@ class Job(LightningCLI):
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         actions = {action.dest: action for action in parser._actions if action.dest.startswith(("trainer.", "seed_"))}
         if "help" in self.arguments.flags:
-            print(self._help([key for key in actions if key.count(".") == 1]))
+            print(job_help(self.command, self.groups, [key for key in actions if key.count(".") == 1]))
             raise SystemExit
         known = [*self.options, *(key for group in self.groups for key in group.options), *actions]
         # A run's config.yaml serves any command, so its options for `fit` alone are passed over.
@@ -128,7 +126,7 @@ class Job(LightningCLI):
         )
         if self.options.get("model.pretrained"):
             self.options["model.pretrained"] = self.model.hparams["pretrained"]  # as an absolute path
-        self.config_init = self.parser.instantiate_classes(self.config)
+        self.config_init = self.parser.instantiate(self.config)
 
     def start(self, *callbacks: Callback) -> None:
         """Create the Trainer. Its W&B logger follows once there is a folder for it."""
@@ -158,22 +156,6 @@ class Job(LightningCLI):
     def config_text(self) -> str:
         return yaml.safe_dump(section(self.recipe(), ""), sort_keys=False, allow_unicode=True)
 
-    def _help(self, trainer_keys: list[str]) -> str:
-        first = [help_entry("--config FILE", "A YAML file of these options, or a shipped config's name. May repeat.")]
-        if self.command == "fit":
-            first += [
-                help_entry("--data.dataset X", "A TU or ogbg-mol* name, `motifs`, or a path."),
-                help_entry("--model.pool NAME", f"{', '.join(registered_pools())}. Add --help to see its options."),
-                help_entry("--model.prune NAME", f"{', '.join(PRUNERS)}. Add --help to see its options."),
-                help_entry("--trainer.max_epochs N, --trainer.devices N", "As in Lightning."),
-                help_entry("--seed_everything N", "Seeds the weights and the order of batches, not the split."),
-                help_entry("--print_config", "Show the resolved options and stop."),
-            ]
-        groups = [group for group in self.groups if self.command == "fit" or not group.prefix.startswith("model")]
-        trainer = help_entry("--trainer.NAME VALUE", ", ".join(key.removeprefix("trainer.") for key in trainer_keys))
-        parts = [COMMANDS[self.command], "\n".join(["Common options:", *first]), *(group.help() for group in groups)]
-        return help_page(f"{self.command} [options]", [*parts, f"Lightning's Trainer:\n{trainer}"])
-
 
 def _whole_if_needed(value: Any, annotation: str) -> Any:
     """A sweep agent may write `32.0` for an integer. Where floats are taken too, Lightning tells 1.0 from 1."""
@@ -188,7 +170,6 @@ def _quieten() -> None:
     for message in (
         "Checkpoint directory .* exists",
         "It is recommended to use .*sync_dist",
-        ".*LeafSpec",
         "Precision .* is not supported by the model summary",
     ):
         warnings.filterwarnings("ignore", message)

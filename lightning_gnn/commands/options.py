@@ -37,9 +37,9 @@ class Group:
         return "\n".join([f"{self.title}:", *lines]) if lines else ""
 
 
-def describe(flag: str, option: Option) -> str:
+def describe(flag: str, option: Option, with_default: bool = True) -> str:
     default = list(option.default) if isinstance(option.default, tuple) else option.default
-    return help_entry(f"{flag} ({option.type_name}; default: {default})", option.help)
+    return help_entry(f"{flag} ({option.type_name}{f'; default: {default}' * with_default})", option.help)
 
 
 def help_entry(heading: str, text: str) -> str:

@@ -25,7 +25,7 @@ class Plugins:
     plugins: str | list[str] | None = None
 
 
-PLUGINS = Group("Options", "", Plugins)
+PLUGINS = Group("Pools of your own", "", Plugins)
 
 
 def import_plugins(given: Flat) -> list[str]:

@@ -4,18 +4,17 @@ import csv
 import io
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lightning_gnn.commands.arguments import Arguments
 from lightning_gnn.commands.job import Job
-from lightning_gnn.data import GraphLoader, GraphSet, Schema, load
+from lightning_gnn.data import GraphSet, Schema, load
+from lightning_gnn.files import write_atomically
 from lightning_gnn.report.spreadsheet import as_text
-from lightning_gnn.training.files import write_atomically
-from lightning_gnn.training.ranks import gather
+from lightning_gnn.training import GraphClassifier
 from registry.errors import UserError
-
-NODES_PER_BATCH = 8192  # results do not depend on the batch, so it is as large as stays in a CPU's cache
 
 
 def predict(words: Sequence[str]) -> None:
@@ -26,17 +25,14 @@ def predict(words: Sequence[str]) -> None:
     ]:
         raise UserError(f"--output {output} is a folder, the input or the checkpoint. Name another file.")
     job.start()
-    schema, readable = job.model.schema, np.flatnonzero(graphs.sizes)
-    probabilities = np.full((len(graphs), len(schema.tasks or schema.classes)), np.nan)
-    if len(readable):
-        filling = max(1, int(NODES_PER_BATCH / graphs.sizes[readable].mean()))
-        batch_size = job.options["data.batch_size"] if "data.batch_size" in job.arguments.typed else filling
-        steps = job.trainer.predict(job.model, GraphLoader(graphs, schema.features, readable, batch_size))
-        for ids, values in gather([(ids.cpu().numpy(), values.cpu().numpy()) for ids, values in steps or []]):
-            probabilities[ids] = values
+    model = job.model
+    assert isinstance(model, GraphClassifier)
+    loader = model.loader(graphs, job.options["data.batch_size"] if "data.batch_size" in job.arguments.typed else None)
+    steps: Any = job.trainer.predict(model, loader) if len(loader) else None
+    probabilities = model.in_order(graphs, steps or []).numpy()
     if job.trainer.is_global_zero:
         try:
-            write_atomically(output, _table(schema, probabilities, graphs.errors))
+            write_atomically(output, _table(model.schema, probabilities, graphs.errors))
         except OSError as error:
             raise UserError(f"Cannot write {output}: {error.strerror}.") from None
         failed = int(np.isnan(probabilities).any(1).sum())

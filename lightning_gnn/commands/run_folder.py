@@ -11,8 +11,8 @@ from pathlib import Path
 from lightning.pytorch.loggers.logger import DummyLogger
 
 from lightning_gnn.commands.job import Job
+from lightning_gnn.files import write_atomically
 from lightning_gnn.training import tracking
-from lightning_gnn.training.files import write_atomically
 from registry.errors import UserError
 
 RUN_FILES = ("config.yaml", "split.json", "best.ckpt", "last.ckpt", "metrics.json", "explanations.json", "report.html")

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
 
 from lightning_gnn.data.graphset import Annotations, GraphSet
+from lightning_gnn.files import atomic
 from registry.errors import UserError
 
 FORMAT = 2  # raise it when a reader's result changes
@@ -37,18 +38,6 @@ def locked(target: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-@contextmanager
-def atomic(target: Path) -> Iterator[IO[bytes]]:
-    """A file that appears at `target` whole or not at all. The caller holds its lock."""
-    partial = target.with_name(f"{target.name}.partial")
-    try:
-        with partial.open("w+b") as file:
-            yield file
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def cached(files: Sequence[Path], options: object, read: Callable[[], GraphSet]) -> GraphSet:

@@ -15,10 +15,11 @@ from lightning_gnn.data.graphset import NO_NODES, GraphSet
 from lightning_gnn.data.loader import GraphLoader
 from lightning_gnn.data.planting import plant
 from lightning_gnn.data.schema import Schema
-from lightning_gnn.data.sources import load, local_path
+from lightning_gnn.data.sources import TABLES, load, local_path
 from lightning_gnn.data.splits import KINDS, PARTS, Split, make_split
 from registry.errors import UserError
 
+FOLDS = 10
 LISTED = 20  # how many left-out graphs a note names
 RANGES = {"batch_size": (1, np.inf), "folds": (2, np.inf), "split_seed": (0, np.inf), "planted": (0, 1)}
 
@@ -60,7 +61,7 @@ class GraphDataModule(LightningDataModule):
         dataset: str | Sequence[Any] = "motifs",
         split: str = "random",
         fold: int = 0,
-        folds: int = 10,
+        folds: int = FOLDS,
         split_seed: int = 0,
         batch_size: int = 32,
         smiles_column: str | None = None,
@@ -112,7 +113,7 @@ class GraphDataModule(LightningDataModule):
             )
         options = self.options
         original = load(self._dataset, options["smiles_column"], options["label_columns"])
-        self.fingerprint, self.notes = original.fingerprint, _notes(original)
+        self.fingerprint, self.notes = original.fingerprint, _notes(original) + _idle_options(options)
         self.graphs = plant(original, options["planted"], options["split_seed"]) if options["planted"] else original
         if self._saved:
             self._adopt(self._saved)
@@ -130,6 +131,8 @@ class GraphDataModule(LightningDataModule):
 
     def test_dataloader(self) -> GraphLoader:
         return self._loader("test")
+
+    predict_dataloader = test_dataloader
 
     def state_dict(self) -> dict[str, Any]:
         self.setup()
@@ -191,3 +194,13 @@ def _notes(graphs: GraphSet) -> list[str]:
     if graphs.self_loops:
         notes.append(f"Dropped {graphs.self_loops} self-loops.")
     return notes
+
+
+def _idle_options(options: dict[str, Any]) -> list[str]:
+    from_table = Path(options["dataset"] or "").suffix.lower() in TABLES
+    idle = {
+        "folds needs --data.split kfold": options["folds"] != FOLDS and options["split"] != "kfold",
+        "smiles_column needs a CSV file": options["smiles_column"] and not from_table,
+        "label_columns needs a CSV file": options["label_columns"] and not from_table,
+    }
+    return [f"--data.{reason}, and has no effect here." for reason, holds in idle.items() if holds]

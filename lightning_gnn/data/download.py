@@ -4,8 +4,9 @@ import os
 import zipfile
 from pathlib import Path
 
-from lightning_gnn.data.cache import atomic, cache_folder, locked
+from lightning_gnn.data.cache import cache_folder, locked
 from lightning_gnn.data.limits import check_bytes
+from lightning_gnn.files import atomic
 from registry.errors import UserError
 
 TIMEOUT = 30  # seconds of silence from the host

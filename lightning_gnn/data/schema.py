@@ -36,6 +36,10 @@ class Schema:
         chosen = weights.tolist() if weight_classes else None
         return cls(features, graphs.classes, graphs.tasks, graphs.metric or metric, chosen)
 
+    @property
+    def outputs(self) -> int:
+        return len(self.tasks or self.classes)
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 

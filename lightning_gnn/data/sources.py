@@ -19,10 +19,13 @@ from lightning_gnn.data.tu import ANCHOR, read_tu, tu_files
 from registry.errors import UserError, unknown
 
 TU_HOST = "https://www.chrsmrrs.com/graphkerneldatasets"
+TABLES = (".csv", ".tsv", ".txt")
+
+Source = str | Path | Sequence[Any]
 
 
 def load(
-    source: str | Path | Sequence[Any],
+    source: Source,
     smiles_column: str | None = None,
     label_columns: str | Sequence[str] | None = None,
     labelled: bool = True,
@@ -71,7 +74,7 @@ def _read_path(path: Path, smiles_column: str, label_columns: list[str], labelle
     check_bytes(path.stat().st_size, path)
     if suffix in (".pt", ".pth"):
         return cached([path], ("pyg", labelled), lambda: read_saved(path, labelled))
-    if suffix in (".csv", ".tsv", ".txt"):
+    if suffix in TABLES:
         columns = (smiles_column, label_columns if labelled else [])
         return cached([path], ("csv", columns), lambda: read_spreadsheet(path, *columns))
     raise UserError(

@@ -98,7 +98,7 @@ def _find(header: list[str], name: str, path: Path, option: str) -> int:
     matches = [k for k, cell in enumerate(header) if cell == name]
     matches = matches or [k for k, cell in enumerate(header) if _plain(cell) == _plain(name)]
     if not matches:
-        hint = f"{path} needs a header that names its columns; choose among them with --data.{option}."
+        hint = f"Name one with --data.{option}." + f" {path} needs a header." * (option == "smiles_column")
         raise unknown("column", name, filter(None, header), hint)
     if len(matches) > 1:
         raise UserError(f"{path} has {len(matches)} columns named {name!r}. Rename all but one.")

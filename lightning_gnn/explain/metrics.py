@@ -38,6 +38,6 @@ def contrast(scores: Tensor, count: int) -> tuple[float, float]:
 
 def edge_auc(scores: Tensor, truth: Tensor) -> float:
     """The chance that an edge in the mask `truth` [e] outscores one outside it. Ties count half."""
-    inside, outside = scores[truth], scores[~truth].sort().values
-    beaten = torch.searchsorted(outside, inside) + torch.searchsorted(outside, inside, right=True)
-    return float(beaten.float().mean() / (2 * len(outside)))
+    from sklearn.metrics import roc_auc_score  # slow to import, and explaining does not need it
+
+    return float(roc_auc_score(truth.cpu(), scores.cpu()))

@@ -1,9 +1,14 @@
 """Everything about TraP2 that can be chosen."""
 
-from dataclasses import dataclass, fields
-from typing import Literal, get_args, get_origin
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from registry.errors import UserError, unknown
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from registry.errors import UserError
+
+Rate = Annotated[float, Field(gt=0, lt=1)]
+Rates = Annotated[tuple[Rate, ...], Field(min_length=1)]
 
 
 @dataclass(frozen=True)
@@ -33,49 +38,28 @@ class Settings:
         memory_mb: About how much memory one call of the model may take.
     """
 
-    hops: int | None = None
+    hops: PositiveInt | None = None
     pattern: Literal["auto", "remove", "add", "both", "nodes"] = "auto"
-    edge_rates: tuple[float, ...] = (0.04,)
-    node_rates: tuple[float, ...] = (0.06, 0.55)
+    edge_rates: Rates = (0.04,)
+    node_rates: Rates = (0.06, 0.55)
     freeze_first_hop: bool = False
     features: Literal["mask", "scale"] = "mask"
-    feature_rate: float = 0.2
-    probes: int = 400
-    max_probes: int = 1024
-    feature_probes: int = 64
+    feature_rate: Rate = 0.2
+    probes: PositiveInt = 400
+    max_probes: PositiveInt = 1024
+    feature_probes: Annotated[int, Field(ge=4)] = 64
     surrogate: Literal["linear", "logistic"] = "linear"
-    penalty: float = 0.5
-    opposing: float = 0.2
-    kernel_width: float = 25.0
-    epochs: int = 300
-    learning_rate: float = 0.01
-    subgraph_size: int = 10
-    memory_mb: float = 256.0
+    penalty: PositiveFloat = 0.5
+    opposing: Annotated[float, Field(ge=0, le=1)] = 0.2
+    kernel_width: PositiveFloat = 25.0
+    epochs: PositiveInt = 300
+    learning_rate: PositiveFloat = 0.01
+    subgraph_size: PositiveInt = 10
+    memory_mb: PositiveFloat = 256.0
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if get_origin(field.type) is Literal and value not in get_args(field.type):
-                raise unknown(f"TraP2 {field.name}", str(value), get_args(field.type))
-        rules = {
-            "hops must be at least 1": self.hops is None or self.hops >= 1,
-            "edge_rates, node_rates and feature_rate must be above 0 and below 1": all(
-                rates and all(0 < rate < 1 for rate in rates)
-                for rates in (self.edge_rates, self.node_rates, [self.feature_rate])
-            ),
-            "probes must be at least 4 for each rate": (
-                self.probes >= 4 * max(len(self.edge_rates), len(self.node_rates))
-            ),
-            "feature_probes must be at least 4": self.feature_probes >= 4,
-            "opposing must be from 0 to 1": 0 <= self.opposing <= 1,
-            **{
-                f"{name} must be above 0": getattr(self, name) > 0
-                for name in ("penalty", "kernel_width", "epochs", "learning_rate", "subgraph_size", "memory_mb")
-            },
-        }
-        for rule, holds in rules.items():
-            if not holds:
-                raise UserError(f"TraP2's {rule}.")
+        if self.probes < 4 * max(len(self.edge_rates), len(self.node_rates)):
+            raise UserError("TraP2's probes must be at least 4 for each rate.")
 
 
 PRESETS = {

@@ -1,6 +1,6 @@
 """TraP2 ("Perturb More, Trap More"): its three layers in order, and its place in PyG's Explainer."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -14,10 +14,12 @@ from lightning_gnn.explain.graph import Graph
 from lightning_gnn.explain.paraphrase import SURROGATES
 from lightning_gnn.explain.perturbation import perturb_structure
 from lightning_gnn.explain.settings import PRESETS, Settings
+from lightning_gnn.explain.signatures import with_tensor_arguments
 from lightning_gnn.explain.subgraph import best_nodes
 from lightning_gnn.explain.translation import translate
 from lightning_gnn.explain.trust import Trust, assess
 from registry.errors import UserError, unknown
+from registry.options import validate
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,7 @@ class TraP2(ExplainerAlgorithm):
         super().__init__()
         if preset not in PRESETS:
             raise unknown("TraP2 preset", preset, PRESETS)
-        known = [field.name for field in fields(Settings)]
-        for name in overrides:
-            if name not in known:
-                raise unknown("TraP2 setting", name, known)
-        self.settings = replace(PRESETS[preset], **overrides)
+        self.settings = Settings(**validate("TraP2", Settings, vars(PRESETS[preset]) | overrides))
         self.seed = seed
 
     def explain(
@@ -64,9 +62,12 @@ class TraP2(ExplainerAlgorithm):
     ) -> Result:
         """Explain node `index`, or the graph. `model(x, edge_index, **kwargs)` gives logits [nodes or graphs, C].
 
-        `target` is the class to explain: by default, the predicted one.
+        So may `model(data)`, on a PyG batch. `target` is the class to explain: by default, the predicted one.
         """
+        model, takes_batch = with_tensor_arguments(model)
         graph = Graph.of(x, edge_index, kwargs)
+        if takes_batch and index is None and "batch" not in kwargs:
+            graph.per_node["batch"] = torch.zeros(len(x), dtype=torch.long)
         if index is None and "batch" in graph.per_node and graph.per_node["batch"].any():
             raise UserError("TraP2.explain takes one graph, so batch must be all zeros. PyG's Explainer takes several.")
         return self._explain(model, graph, x.device, int(index or 0), index is not None, target)

@@ -23,7 +23,7 @@ class Layers:
         channels: The width of every layer.
         depth: How many convolutions follow each other.
         norm: The normalisation after each convolution.
-        dropout: The dropout rate after each convolution and hidden layer.
+        dropout: The share of a graph's channels dropped after each convolution and hidden layer.
         residual: Add each convolution's input to its output.
     """
 

@@ -12,6 +12,7 @@ from lightning_gnn.nn.pairs import adjacency_errors
 from lightning_gnn.nn.pruner import Modalities, Pruned, Pruner, outlier_margin
 from lightning_gnn.nn.views import Overlap, ViewEncoder, Views, choose_columns
 from registry import Graphs
+from registry.errors import UserError
 
 Multiplier = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -47,25 +48,26 @@ class MVP(Pruner):
         # Structural features are a last resort for `neighbours`: by its degree, a hub is always a surprise.
         own = {name: columns for name, columns in modalities.items() if name not in ("degree", "clustering")}
         if self.scoring == "printed" or (self.scoring == "auto" and not own):
-            self.decode: torch.nn.Module = SquaredError(self.encode.width, channels)
+            self.decode: SquaredError | Surprise = SquaredError(self.encode.width, channels)
         else:
             self.decode = Surprise(self.encode.width, own or modalities)
         return self
 
     def forward(self, graphs: Graphs) -> Pruned:
-        printed = isinstance(self.decode, SquaredError)
-        z = self.encode(graphs, self_loops=printed)
+        if not hasattr(self, "encode"):
+            raise UserError("This MVP has no weights yet. Call `.build(channels)` on it first.")
+        z = self.encode(graphs, self_loops=self.decode.sees_itself)
         score = feature_score = self.decode(z, graphs.x)
-        losses = {"features": graphs.mean(score) / graphs.x.shape[1] if printed else graphs.mean(score)}
-        structure_weight = 0.6 * printed if self.structure_weight is None else self.structure_weight
-        if printed or structure_weight:
+        losses = {"features": graphs.mean(score) / self.decode.terms}
+        structure_weight = self.decode.structure_weight if self.structure_weight is None else self.structure_weight
+        if structure_weight or self.decode.structure_weight:
             losses["adjacency"], structure_score = adjacency_errors(graphs, z)
             score = score.lerp(structure_score, structure_weight)
         if not self.task_gradient:
             score = score.detach()
 
         margin, kept = outlier_margin(graphs, score, self.threshold)
-        if isinstance(self.decode, Surprise):  # a graph may have no stranger, but it always has a worst node
+        if self.decode.chance is not None:  # a graph may have no stranger, but it always has a worst node
             kept |= feature_score <= self.decode.chance
         if margin.requires_grad:
             p = margin.sigmoid()
@@ -76,8 +78,11 @@ class MVP(Pruner):
 class SquaredError(torch.nn.Module):
     """‖x − ReLU(zW + b)‖² for each node: [N, width] and [N, channels] to [N]."""
 
+    sees_itself, structure_weight, chance = True, 0.6, None
+
     def __init__(self, width: int, channels: int) -> None:
         super().__init__()
+        self.terms = channels  # Eq. 1 takes their mean
         self.linear = torch.nn.Linear(width, channels)
 
     def forward(self, z: Tensor, x: Tensor) -> Tensor:
@@ -90,6 +95,7 @@ class Surprise(torch.nn.Module):
     `chance` is the score of a blind guess: every label equally likely, and each standardised attribute at its mean.
     """
 
+    sees_itself, structure_weight, terms = False, 0.0, 1
     columns: Tensor
 
     def __init__(self, width: int, targets: Modalities) -> None:

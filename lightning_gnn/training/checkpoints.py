@@ -1,7 +1,6 @@
 """Writing and reading checkpoints, which hold tensors and plain values and nothing else."""
 
 import copy
-import io
 import pickle
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +10,7 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from lightning_gnn.training.files import write_atomically
+from lightning_gnn.files import atomic
 from registry.errors import UserError
 
 FORMAT = 1
@@ -39,9 +38,8 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     """Lightning stages a file in the system's temporary folder, and a move from there may be a slow, torn copy."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        buffer = io.BytesIO()
-        torch.save(checkpoint, buffer)
-        write_atomically(Path(path), buffer.getvalue())
+        with atomic(Path(path)) as file:
+            torch.save(checkpoint, file)
 
 
 class Checkpoints(ModelCheckpoint):

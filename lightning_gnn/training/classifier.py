@@ -3,6 +3,7 @@
 import json
 import math
 import time
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
@@ -26,6 +27,8 @@ from registry.errors import UserError
 from registry.options import validate
 
 CHECK_EVERY = 20  # steps between looks at the loss, each of which waits for a GPU
+
+warnings.filterwarnings("ignore", ".*LeafSpec", module="lightning")  # torch's word to Lightning, in every loop
 
 
 class Classifier(LightningModule, ABC):
@@ -82,7 +85,7 @@ class Classifier(LightningModule, ABC):
     def build(self, schema: Schema) -> None:
         """Create the weights."""
         self.schema = schema
-        self.network = self.build_network(schema.features.width, len(schema.tasks or schema.classes))
+        self.network = self.build_network(schema.features.width, schema.outputs)
         weights = schema.class_weights and torch.tensor(schema.class_weights)
         self.class_weights: Tensor | None
         self.register_buffer("class_weights", weights, persistent=False)  # type: ignore[arg-type]

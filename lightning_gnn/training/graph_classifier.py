@@ -1,21 +1,30 @@
 """The LightningModule for graph classification."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from lightning_gnn.data import Batch, GraphDataModule, Schema
+from lightning_gnn.data import Batch, GraphDataModule, GraphLoader, GraphSet, Schema, load
+from lightning_gnn.data.sources import Source
+from lightning_gnn.explain import TraP2
+from lightning_gnn.explain.black_box import untouched
 from lightning_gnn.nn import Backbone, GraphNetwork, Output, Pruner, build_pruner
+from lightning_gnn.training import explanations
 from lightning_gnn.training.checkpoints import read_checkpoint
 from lightning_gnn.training.classifier import Classifier
 from lightning_gnn.training.lineage import Lineage
+from lightning_gnn.training.ranks import gather
 from registry import get_pool, registered_pools
 from registry.errors import UserError
 from registry.options import plain, validate
 from registry.table import origin, resolve_pool
+
+NODES_PER_BATCH = 8192  # predictions do not depend on the batch, so it is as large as stays in a CPU's cache
 
 
 class GraphClassifier(Classifier):
@@ -75,7 +84,40 @@ class GraphClassifier(Classifier):
         return network
 
     def forward(self, batch: Batch) -> Output:
+        if not isinstance(batch, Batch):
+            raise UserError(
+                "A GraphClassifier computes its own features, so it cannot be called on PyG graphs. Give them to its "
+                "`predict` or `explain`, or to a GraphDataModule."
+            )
         return self.network(batch.graphs)
+
+    def loader(self, graphs: GraphSet, batch_size: int | None = None) -> GraphLoader:
+        """Batches of the graphs that could be read, for `Trainer.predict`."""
+        readable = np.flatnonzero(graphs.sizes)
+        filling = max(1, NODES_PER_BATCH * len(readable) // max(int(graphs.sizes.sum()), 1))
+        return GraphLoader(graphs, self.schema.features, readable, batch_size or filling)
+
+    def in_order(self, graphs: GraphSet, steps: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
+        """[G, outputs] from what `predict_step` gave on every rank. A graph that could not be read gets NaN."""
+        probabilities = torch.full((len(graphs), self.schema.outputs), torch.nan, dtype=torch.float64)
+        for ids, values in gather([(ids.cpu(), values.cpu()) for ids, values in steps]):
+            probabilities[ids] = values
+        return probabilities
+
+    @torch.no_grad()
+    def predict(self, source: Source, smiles_column: str | None = None) -> Tensor:
+        """Probabilities [G, classes or tasks] for a list of PyG `Data`, or any path that a dataset can have."""
+        graphs = load(source, smiles_column, labelled=False)
+        with untouched(self, self.device, seed=0):
+            return self.in_order(graphs, (self.predict_step(batch.to(self.device)) for batch in self.loader(graphs)))
+
+    def explain(
+        self, source: Source, trap2: TraP2 | None = None, task: str | None = None, smiles_column: str | None = None
+    ) -> list[dict[str, Any]]:
+        """An entry as in `explanations.json` for each graph of `source`."""
+        graphs = load(source, smiles_column, labelled=False)
+        with untouched(self, self.device, seed=0):
+            return explanations.explain(self, graphs, range(len(graphs)), trap2 or TraP2(), task)
 
     def attach(self, data: GraphDataModule, training: bool) -> None:
         if self.hparams["pretrained"] and self.lineage is None:

@@ -7,9 +7,9 @@ import torch
 from lightning import Trainer
 
 from lightning_gnn.data import GraphLoader, GraphSet
+from lightning_gnn.files import write_atomically, write_json
 from lightning_gnn.training import metrics, tracking
 from lightning_gnn.training.classifier import Classifier
-from lightning_gnn.training.files import write_atomically, write_json
 from lightning_gnn.training.tally import Evaluation
 
 DRAWN = 100  # the most explanations in a report

@@ -7,10 +7,10 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
+from lightning_gnn.files import write_atomically, write_json
 from lightning_gnn.training import metrics, tracking
 from lightning_gnn.training.checkpoints import best_copy, best_path
 from lightning_gnn.training.classifier import Classifier, named
-from lightning_gnn.training.files import write_atomically, write_json
 from lightning_gnn.training.tally import Evaluation
 
 

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -85,6 +86,15 @@ def test_help(command, capsys):
     except SystemExit as exit_:
         assert not exit_.code
     assert COMMANDS[command] in capsys.readouterr().out
+
+
+def test_help_leaves_out_what_a_command_refuses(capsys):
+    with pytest.raises(SystemExit):
+        cli("predict", "--help")
+    assert re.findall(r"^  --(data\.\w+)", capsys.readouterr().out, re.MULTILINE) == [
+        "data.batch_size",
+        "data.smiles_column",
+    ]
 
 
 def test_the_printed_config_gives_the_same_options(capsys):

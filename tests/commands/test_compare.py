@@ -8,7 +8,8 @@ import torch
 import yaml
 
 from lightning_gnn.commands.arguments import CONFIGS
-from lightning_gnn.commands.compare.plan import Comparison, plan
+from lightning_gnn.commands.compare import workers
+from lightning_gnn.commands.compare.plan import Comparison, Run, plan
 from lightning_gnn.commands.compare.statistics import corrected_interval
 from lightning_gnn.commands.compare.workers import result_path
 from tests.commands.test_plugin_commands import PLUGIN
@@ -123,9 +124,20 @@ def test_the_interval_has_nadeau_and_bengios_correction():
 
 
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("compare/*.yaml")), ids=lambda path: path.stem)
-def test_every_shipped_comparison_has_valid_options(path, dataset):
+def test_every_variant_of_a_shipped_comparison_trains(path, dataset, monkeypatch):
+    monkeypatch.setenv("WANDB_NAME", "")  # which a worker sets
     content = yaml.safe_load(path.read_text()) | {"seeds": 1, "folds": None}
-    runs = plan(Comparison.read(content), {"data.dataset": str(dataset), "data.split": "random"})
+    brief = {"data.dataset": str(dataset), "data.split": "random", "trainer.max_epochs": 1, "trainer.logger": False}
+    runs = plan(Comparison.read(content), brief)
     assert {(run.dataset, run.variant) for run in runs} == {
         (d, v) for d in content["datasets"] for v in content["variants"]
     }
+    for run in {run.digest: run for run in runs}.values():
+        assert workers._train(run, Path.cwd(), slot=0) is None
+        assert np.isfinite(read_json(result_path(Path.cwd(), run))["figures"]["test/loss"])
+
+
+def test_a_comparison_held_to_the_cpu_gets_no_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    runs = [Run("d", "v", 0, 0, 0, "accuracy", options, "") for options in ({}, {"trainer.accelerator": "cpu"})]
+    assert [workers._gpus(run) for run in runs] == [2, 0]

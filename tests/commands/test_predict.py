@@ -1,10 +1,14 @@
 import csv
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
+from torch_geometric.data import Data
 
+from lightning_gnn import GraphClassifier, TraP2
 from lightning_gnn.report.spreadsheet import as_text
+from registry.errors import UserError
 from tests.helpers import NO_LOGGER, SMALL, cli, read_json, refusal, save_graphs
 
 
@@ -83,3 +87,22 @@ def test_numbers_and_words_stay_as_they_are(cell):
 @pytest.mark.parametrize("cell", ["=A1", "+A1", "-1+A1", "@SUM(1)", "\tx", " =A1"])
 def test_formulas_become_text(cell):
     assert as_text(cell) == f"'{cell}"
+
+
+def test_python_predicts_and_explains_as_the_commands_do(run, dataset):
+    model, graphs = (
+        GraphClassifier.load_from_checkpoint(run / "best.ckpt").train(),
+        torch.load(dataset, weights_only=False),
+    )
+    cli("predict", "--ckpt_path", run / "best.ckpt", "--input", dataset)
+    expected = pd.read_csv("predictions.csv").filter(like="p_").to_numpy()
+    found = model.predict([Data(num_nodes=0), *graphs])
+    assert found[0].isnan().all()
+    assert found[1:].numpy() == pytest.approx(expected, abs=1e-5)
+    assert model.predict([Data(num_nodes=0)]).isnan().all()
+
+    record = read_json(run / "explanations.json")[0]
+    assert model.explain([graphs[record["graph"]]])[0]["node_scores"] == pytest.approx(record["node_scores"])
+    assert model.training
+    with pytest.raises(UserError, match="`predict` or `explain`"):
+        TraP2().explain(model, graphs[0].x, graphs[0].edge_index)

@@ -11,7 +11,7 @@ import yaml
 
 from lightning_gnn.commands.arguments import CONFIGS, Arguments
 from lightning_gnn.commands.job import Job
-from tests.helpers import ROOT, SMALL, cli, finish, read_json, start
+from tests.helpers import ROOT, SMALL, blocks, cli, finish, read_json, start
 from tests.wandb_stand_in import StandIn, offline_records, values
 
 IMPATIENT = {"WANDB_INIT_TIMEOUT": "3", "WANDB_FINISH_TIMEOUT": "3", "WANDB_HTTP_TIMEOUT": "1"}
@@ -67,8 +67,25 @@ def test_without_a_key_the_run_is_offline_and_quiet(dataset, monkeypatch):
     assert not server.rows
 
 
-def test_the_real_agent_runs_a_shipped_sweep(dataset):
+def sweep_and_run(sweep, trials):
     shutil.copy(ROOT / "cli.py", "cli.py")
+    with StandIn(trials) as server:
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        environment = os.environ | server.environment | {"PATH": path, "WANDB_FINISH_TIMEOUT": "3"}
+        for words in (["sweep", sweep], ["agent", f"--count={len(trials)}", "team/lightning-gnn/sweep"]):
+            subprocess.run([sys.executable, "-m", "wandb", *words], env=environment, check=True, timeout=240)
+    return server
+
+
+def test_the_real_agent_sweeps_the_manuals_plugin():
+    Path("my_pool.py").write_text(blocks("docs/pools.md", "python")[0])
+    Path("sweep.yaml").write_text(blocks("docs/pools.md", "yaml")[1])
+    sweep_and_run("sweep.yaml", [{"model.pool.nodes": 8, "trainer.max_epochs": 1, "explain.graphs": 0}])
+    (checkpoint,) = Path("runs").glob("*/best.ckpt")
+    assert torch.load(checkpoint)["hyper_parameters"]["pool"] == {"name": "contrast", "nodes": 8}
+
+
+def test_the_real_agent_runs_a_shipped_sweep(dataset):
     small = {
         "data.dataset": str(dataset),
         "trainer.max_epochs": 2.0,
@@ -76,11 +93,7 @@ def test_the_real_agent_runs_a_shipped_sweep(dataset):
         "model.backbone.readout": ["max"],
     }
     trials = [small | {"model.pool.ratio": 0.5, "model.pool": "topk"}, small | {"model.prune.task_gradient": True}]
-    with StandIn(trials) as server:
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        environment = os.environ | server.environment | {"PATH": path, "WANDB_FINISH_TIMEOUT": "3"}
-        for words in (["sweep", CONFIGS / "sweeps/pools.yaml"], ["agent", "--count=2", "team/lightning-gnn/sweep"]):
-            subprocess.run([sys.executable, "-m", "wandb", *words], env=environment, check=True, timeout=240)
+    server = sweep_and_run(CONFIGS / "sweeps/pools.yaml", trials)
 
     folders = sorted(Path("runs").iterdir())
     first, second = (torch.load(folder / "best.ckpt")["hyper_parameters"] for folder in folders)

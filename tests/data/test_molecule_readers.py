@@ -148,7 +148,7 @@ def test_columns_named_by_option(sheet):
     ("text", "encoding", "message"),
     [
         (CLEAN.replace("label", "labels"), "utf-8", "Did you mean labels.*--data.label_columns"),
-        ("CCO,1\nCC,0\n", "utf-8", "needs a header.*--data.smiles_column"),
+        ("CCO,1\nCC,0\n", "utf-8", "--data.smiles_column.*needs a header"),
         ("", "utf-8", "needs a header"),
         (CLEAN.replace("id", "smiles"), "utf-8", "2 columns named 'smiles'"),
         ("smiles,label\n", "utf-8", "no rows"),

@@ -197,3 +197,9 @@ def test_no_training_step_is_left_with_a_few_graphs(dataset, batch_size, sizes):
     steps = [batch.ids.tolist() for batch in data.train_dataloader()]
     assert [len(step) for step in steps] == sizes
     assert sorted(i for step in steps for i in step) == data.split.train.tolist()
+
+
+def test_an_option_without_effect_is_named(dataset):
+    data = GraphDataModule(str(dataset), folds=5, label_columns="toxic")
+    data.setup()
+    assert [note.split()[0] for note in data.notes] == ["--data.folds", "--data.label_columns"]

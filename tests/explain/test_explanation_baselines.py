@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from sklearn.metrics import roc_auc_score
 from torch_geometric.nn import SimpleConv
 from torch_geometric.utils import to_undirected
 
@@ -56,7 +55,5 @@ def test_fidelity_contrast_and_log_odds():
     assert metrics.contrast(torch.tensor([10.0, 1, 6, 3]), 2) == pytest.approx((0.4, 3))
 
 
-def test_edge_auc_is_scikit_learns():
-    rng = torch.Generator().manual_seed(0)
-    tied, truth = torch.randint(5, (80,), generator=rng).float(), torch.rand(80, generator=rng) < 0.3
-    assert metrics.edge_auc(tied, truth) == pytest.approx(roc_auc_score(truth, tied))
+def test_edge_auc_counts_a_tie_as_half():
+    assert metrics.edge_auc(torch.tensor([3.0, 2, 2, 1]), torch.tensor([True, True, False, False])) == 3.5 / 4

@@ -119,10 +119,10 @@ def test_batches_are_well_formed_and_within_the_budget(graph):
     [
         ({"preset": "papre"}, "Did you mean paper"),
         ({"probs": 9}, "Did you mean probes"),
-        ({"pattern": "node"}, "Did you mean nodes"),
+        ({"pattern": "node"}, "'pattern'.*'both' or 'nodes'"),
         ({"probes": 2}, "probes must be at least"),
-        ({"node_rates": (0.1, 1.0)}, "below 1"),
-        ({"memory_mb": 0}, "memory_mb must be above 0"),
+        ({"node_rates": (0.1, 1.0)}, "node_rates.*less than 1"),
+        ({"memory_mb": 0}, "memory_mb.*greater than 0"),
     ],
 )
 def test_bad_settings_are_named(options, message):

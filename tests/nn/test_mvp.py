@@ -119,3 +119,8 @@ def test_neighbour_scoring_learns_to_prune_the_stranger_and_nobody_else():
 def test_by_default_only_nodes_with_features_of_their_own_are_judged_by_their_neighbours():
     assert "adjacency" in MVP().build(2, {"degree": [0, 1]})(batch_of([random_graph(6, 2)])).losses
     assert "adjacency" not in MVP().build(2, {"degree": [0], "labels": [1]})(batch_of([random_graph(6, 2)])).losses
+
+
+def test_an_mvp_without_weights_says_so():
+    with pytest.raises(UserError, match="build"):
+        MVP()(batch_of([random_graph(6, 3)]))

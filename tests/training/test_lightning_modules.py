@@ -43,6 +43,7 @@ def test_a_plain_trainer_keeps_explains_and_reloads_the_best_model(dataset):
         best, data.graphs, [r["graph"] for r in read_json("checkpoints/explanations.json")], TraP2()
     )
     assert Path("checkpoints/report.html").exists()
+    assert torch.cat([ids for ids, _ in fitting.predict(best, data)]).tolist() == data.split.test.tolist()
     assert fitting.test(datamodule=data, ckpt_path="best") == trainer().test(best, GraphDataModule(graphs))
     with pytest.raises(UserError, match="was trained on"):
         trainer().test(best, GraphDataModule(graphs, split_seed=1))

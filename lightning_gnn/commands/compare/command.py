@@ -13,10 +13,18 @@ from lightning_gnn.commands.arguments import Arguments, read_config
 from lightning_gnn.commands.compare import statistics, workers
 from lightning_gnn.commands.compare.plan import Comparison, Run, plan
 from lightning_gnn.commands.options import Group, help_page
+from lightning_gnn.files import write_atomically
 from lightning_gnn.report import comparison as tables
 from lightning_gnn.training import tracking
-from lightning_gnn.training.files import write_atomically
 from registry.errors import UserError
+
+EXAMPLE = """FILE is a shipped comparison's name, such as `pruning`, or YAML like this:
+  options: {config: quickstart, plugins: [my_pool.py]}
+  datasets: [motifs, PROTEINS]
+  seeds: 10
+  variants:  # the first is the baseline
+    mincut: {model.pool: mincut}
+    mine: {model.pool: contrast}"""
 
 
 @dataclass
@@ -40,7 +48,7 @@ def compare(words: Sequence[str]) -> None:
     group, arguments = Group("Options", "", Options), Arguments.parse(words)
     if arguments.flags:
         rest = "Any option of `fit`, such as --trainer.max_epochs 5, applies to every run."
-        return print(help_page("compare --config FILE [options]", [COMMANDS["compare"], group.help(), rest]))
+        return print(help_page("compare --config FILE [options]", [COMMANDS["compare"], group.help(), rest, EXAMPLE]))
     if len(arguments.configs) != 1:
         raise UserError("`compare` needs one --config FILE.")
     options, comparison = group.resolve(arguments.typed), Comparison.read(read_config(arguments.configs[0], "compare"))

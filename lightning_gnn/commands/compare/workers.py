@@ -17,7 +17,7 @@ from lightning_gnn.commands.arguments import Arguments
 from lightning_gnn.commands.compare.plan import Run
 from lightning_gnn.commands.fit import train
 from lightning_gnn.commands.job import Job
-from lightning_gnn.training.files import write_json
+from lightning_gnn.files import write_json
 from registry.errors import UserError
 
 
