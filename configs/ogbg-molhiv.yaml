@@ -1,11 +1,14 @@
 # MVP + MinCut on ogbg-molhiv, with bond features. Add --data.split official for OGB's scaffold split.
 data:
   dataset: ogbg-molhiv
-  batch_size: 128
+  batch_size: 256
 model:
   pool: mincut
-  prune: mvp
-  backbone: {conv: gin, dropout: 0.2}
+  prune: {name: mvp, threshold: 3}
+  backbone: {conv: gin, channels: 64, depth: 3, dropout: 0.1, readout: [mean, sum, max]}
+  optimizer: adamw
+  weight_decay: 0.1
   schedule: one_cycle
 trainer:
-  max_epochs: 15
+  max_epochs: 25
+patience: null

@@ -7,11 +7,12 @@ import pytest
 import torch
 import yaml
 
-from lightning_gnn.commands.arguments import CONFIGS
+from lightning_gnn.commands.arguments import CONFIGS, Arguments, read_config
 from lightning_gnn.commands.compare import workers
 from lightning_gnn.commands.compare.plan import Comparison, Run, plan
 from lightning_gnn.commands.compare.statistics import corrected_interval
 from lightning_gnn.commands.compare.workers import result_path
+from lightning_gnn.commands.job import Job
 from tests.commands.test_plugin_commands import PLUGIN
 from tests.commands.test_wandb import records
 from tests.helpers import NO_LOGGER, cli, read_json, refusal, save_graphs
@@ -141,3 +142,22 @@ def test_a_comparison_held_to_the_cpu_gets_no_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     runs = [Run("d", "v", 0, 0, 0, "accuracy", options, "") for options in ({}, {"trainer.accelerator": "cpu"})]
     assert [workers._gpus(run) for run in runs] == [2, 0]
+
+
+@pytest.mark.parametrize(
+    ("config", "comparison", "candidate"),
+    [
+        ("proteins", "folds", 0),
+        ("dd", "folds", 0),
+        ("nci1", "folds", 1),
+        ("imdb-binary", "folds", 0),
+        ("imdb-multi", "folds", 1),
+        ("ogbg-molhiv", "scaffold", 2),
+    ],
+)
+def test_a_recommended_config_is_a_candidate_that_was_measured(config, comparison, candidate, dataset):
+    local = {"data.dataset": str(dataset), "data.split": "random"}
+    measured = Comparison.read(read_config(comparison, "compare") | {"seeds": 1, "folds": None})
+    measured.keep_datasets([read_config(config)["data"]["dataset"]])
+    options = plan(measured, local)[candidate].options
+    assert Job("fit", Arguments([config], local)).options == Job("fit", Arguments([], options)).options
