@@ -164,8 +164,9 @@ class GraphDataModule(LightningDataModule):
     def _use(self, split: Split, schema: Schema) -> None:
         self.split, self.schema = split, schema
         make = partial(self.loader_class, self.graphs, schema.features, batch_size=self.options["batch_size"])
+        even = self.options.get("even_batches", False)  # every batch of nodes is normalised over its whole graph
         self._loaders = {
-            "train": make(split.train, shuffle=True, even=self.options.get("even_batches", False)),
+            "train": make(split.train, shuffle=True, even=even),
             "val": make(split.val),
             "test": make(split.test),
         }

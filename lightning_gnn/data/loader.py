@@ -65,7 +65,8 @@ class GraphLoader:
         rank, world = rank_and_world()
         order = np.random.default_rng([self._seed, self._epoch]).permutation(self.ids) if self.shuffle else self.ids
         full = self.batch_size * world
-        for step in np.array_split(order, len(self) if self.even else range(full, len(order), full))[: len(self)]:
+        cuts = len(self) if self.even else range(full, len(order), full)
+        for step in np.array_split(order, cuts) if len(order) else []:
             # A rank with nothing left still takes the step, or the others would wait for its gradient for ever.
             yield (
                 self.collate(step[rank::world], world / len(step)) if rank < len(step) else self.collate(step[:1], 0.0)
