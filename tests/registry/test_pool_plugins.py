@@ -123,7 +123,7 @@ def test_the_manuals_example_passes_the_check(tmp_path):
 @pytest.mark.parametrize("name", pools.__all__)
 def test_built_in_pools_are_documented(name):
     pool = get_pool(name)
-    row = re.search(rf"^\| `{name}` \|.*", MANUAL.read_text(), re.MULTILINE)[0]
+    row = re.search(rf"^\| `{name}` .*", MANUAL.read_text(), re.MULTILINE)[0]
     assert pool.citation or name == "none"
     for option in options_of(pool):
         assert option.help
