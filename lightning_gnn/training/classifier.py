@@ -210,8 +210,8 @@ class Classifier(LightningModule, ABC):
 
     def predict_step(self, batch: Batch, index: int = 0) -> tuple[Tensor, Tensor]:
         """Positions in the dataset [B], and probabilities [B, outputs]."""
-        rows = len(batch.ids) if batch.share else 0
-        return batch.ids[:rows], self.probabilities(self.forward(batch).logits)[:rows]
+        probabilities, rows = self.probabilities(self.forward(batch).logits), None if batch.share else 0
+        return batch.ids[:rows], probabilities[:rows]
 
     def _show_callbacks(self, figures: dict[str, float]) -> None:
         """In place of `self.log`, which costs a tenth of a training step for each figure."""
