@@ -1,17 +1,18 @@
 """`--help` for the Lightning commands, with only the options that each can use."""
 
 from lightning_gnn.commands import COMMANDS
+from lightning_gnn.commands.inheritance import SPLIT
 from lightning_gnn.commands.options import Group, describe, help_entry, help_page
 from lightning_gnn.nn import PRUNERS
 from registry import registered_pools
 
 _USAGE = {"fit": "--config FILE", "predict": "--ckpt_path FILE --input PATH"}
-_SPLIT = ("dataset", "split", "fold", "folds", "split_seed")
+_GRAPHS = ("dataset", *SPLIT, "planted")
 _CHANGEABLE_DATA = {  # the checkpoint settles the rest
-    "validate": (*_SPLIT, "planted", "batch_size"),
-    "test": (*_SPLIT, "planted", "batch_size"),
+    "validate": (*_GRAPHS, "batch_size"),
+    "test": (*_GRAPHS, "batch_size"),
     "predict": ("smiles_column", "batch_size"),
-    "explain": (*_SPLIT, "planted", "smiles_column"),
+    "explain": (*_GRAPHS, "smiles_column"),
 }
 
 

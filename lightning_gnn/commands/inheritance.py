@@ -7,7 +7,7 @@ from lightning_gnn.commands.arguments import Flat, flatten
 from lightning_gnn.data import GraphDataModule
 from registry.errors import UserError
 
-_SPLIT = ("split", "fold", "folds", "split_seed")
+SPLIT = ("split", "fold", "folds", "split_seed")
 _FEATURES = tuple(f"data.{name}" for name in ("degree", "clustering", "attributes", "labels", "weight_classes"))
 _WORDS = ("trainer.precision", "trainer.accelerator", "trainer.devices", "trainer.gradient_clip_algorithm")
 
@@ -42,7 +42,7 @@ def refuse_changes(options: Flat, saved: Flat, command: str) -> None:
     """An option that the checkpoint settles cannot be applied, and must not be ignored."""
     settled = _FEATURES if command == "pretrained" else ("model.", *_FEATURES)
     if command == "fit":
-        settled += (*(f"data.{name}" for name in _SPLIT), "data.planted", "seed_everything")
+        settled += (*(f"data.{name}" for name in SPLIT), "data.planted", "seed_everything")
     for key, value in saved.items():
         if key.startswith(settled) and options.get(key, value) != value:
             advice = " To go on from its weights with other options, use --model.pretrained." * (command == "fit")
@@ -54,5 +54,5 @@ def refuse_changes(options: Flat, saved: Flat, command: str) -> None:
 def adopt_split(data: GraphDataModule, checkpoint: dict[str, Any]) -> None:
     """Use the checkpoint's own split, unless another was asked for. The model checks that one for leaks."""
     state = data_state(checkpoint)
-    if all(data.options.get(name) == state["options"].get(name) for name in _SPLIT):
+    if all(data.options.get(name) == state["options"].get(name) for name in SPLIT):
         data.load_state_dict(state)

@@ -11,11 +11,12 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from lightning_gnn.commands.arguments import Arguments, Flat, flatten, merge, read_config, section
+from lightning_gnn.commands.inheritance import SPLIT
 from lightning_gnn.commands.job import Job
 from registry import get_pool
 from registry.errors import UserError, unknown
 
-SHARED = tuple(f"data.{name}" for name in ("dataset", "split", "fold", "folds", "split_seed", "planted"))
+SHARED = tuple(f"data.{name}" for name in ("dataset", *SPLIT, "planted"))
 _PER_RUN = ("data.fold", "data.split_seed", "seed_everything", "run_dir", "ckpt_path", "trainer.devices")
 _NO_EFFECT = ("explain.", "plugins", "data.dataset", "data.split", "trainer.logger", "trainer.enable_progress_bar")
 _MEMBER_SEEDS = 10_000  # between the seeds of an ensemble's members
