@@ -42,17 +42,17 @@ class Scoring(nn.Module):
 
     def __init__(self, inputs, padded):
         super().__init__()
-        self.padded, self.columns = padded, (torch.randperm(max(inputs, 8), device=DEVICE) % inputs).tensor_split(8)
-        self.views = nn.ModuleList(
-            nn.Sequential(nn.Linear(len(c), 32), nn.Linear(32, 8, bias=False)) for c in self.columns
-        )
+        self.padded, self.views = padded, nn.ModuleList()
+        for columns in (torch.randperm(max(inputs, 8)) % inputs).tensor_split(8):
+            self.views.append(nn.Sequential(nn.Linear(len(columns), 32), nn.Linear(32, 8, bias=False)))
+            self.views[-1].register_buffer("columns", columns)
         self.convolve, self.decode = pyg.SimpleConv(), nn.Linear(64, inputs)
 
     def forward(self, data):
         def mean(values):
             return scatter(values, data.batch, reduce="mean")
 
-        z = torch.cat([view(data.x[:, columns]) for view, columns in zip(self.views, self.columns, strict=True)], 1)
+        z = torch.cat([view(data.x[:, view.columns]) for view in self.views], 1)
         z = self.convolve(z, *gcn_norm(data.edge_index, num_nodes=len(z))).relu()
         feature_errors = (self.decode(z).relu() - data.x).square().sum(1)
         edge_loss, edge_errors = self._padded(data, z) if self.padded else self._looped(data, z)
