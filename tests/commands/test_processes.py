@@ -48,7 +48,8 @@ def test_a_step_equals_one_on_the_joined_batch_even_with_an_idle_weight(dataset,
     )
     plain = ["--model.backbone.norm=none", "--model.optimizer=sgd", "--model.lr=0.01", "--trainer.max_epochs=1"]
     options = [*SMALL, *plain, "--plugins=[blend.py]", "--model.pool=blend", "--data.dataset", dataset]
-    # Of the 40 training graphs, each step has 20, or 10 on each rank.
+    options.append("--data.even_batches=false")
+    # Of the 40 training graphs, the second step has 14, or 7 on each rank.
     finish(start("fit", *options, *TWO, "--data.batch_size=13", "--explain.graphs=1"))
     cli("fit", *options, "--data.batch_size=26", "--run_dir=one", NO_LOGGER)
     (folder,) = Path("runs").iterdir()
