@@ -2,25 +2,32 @@
 
 import random
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-import networkx as nx
 import torch
-from torch_geometric.data import Data
-from torch_geometric.utils import to_undirected
+
+if TYPE_CHECKING:  # both are slow to import, and most runs need only the names in NODE_SETS
+    import networkx as nx
+    from torch_geometric.data import Data
 
 MOTIFS = 80
 FEATURES = 10
 
 
-def ba_shapes(seed: int) -> Data:
+def ba_shapes(seed: int) -> "Data":
     """Houses on a Barabási-Albert graph. Classes: base, a house's middle, its bottom, its top."""
+    import networkx as nx
+
     rng = random.Random(seed)
     house = nx.Graph([(0, 1), (1, 2), (2, 3), (3, 0), (0, 4), (1, 4)])
     return _plant(nx.barabasi_albert_graph(300, 5, seed=rng), house, [1, 1, 2, 2, 3], rng)
 
 
-def ba_community(seed: int) -> Data:
+def ba_community(seed: int) -> "Data":
     """Two BA-Shapes graphs joined at random, and told apart by the first two features. Eight classes."""
+    from torch_geometric.data import Data
+    from torch_geometric.utils import to_undirected
+
     first, second = ba_shapes(2 * seed), ba_shapes(2 * seed + 1)
     size = len(first.y)
     generator = torch.Generator().manual_seed(seed)
@@ -35,19 +42,26 @@ def ba_community(seed: int) -> Data:
     )
 
 
-def tree_cycles(seed: int) -> Data:
+def tree_cycles(seed: int) -> "Data":
     """Six-node cycles on a binary tree. Classes: tree, cycle."""
+    import networkx as nx
+
     return _plant(nx.balanced_tree(2, 8), nx.cycle_graph(6), [1] * 6, random.Random(seed))
 
 
-def tree_grid(seed: int) -> Data:
+def tree_grid(seed: int) -> "Data":
     """3 × 3 grids on a binary tree. Classes: tree, grid."""
+    import networkx as nx
+
     grid = nx.convert_node_labels_to_integers(nx.grid_2d_graph(3, 3))
     return _plant(nx.balanced_tree(2, 8), grid, [1] * 9, random.Random(seed))
 
 
-def _plant(base: nx.Graph, motif: nx.Graph, roles: list[int], rng: random.Random) -> Data:
+def _plant(base: "nx.Graph", motif: "nx.Graph", roles: list[int], rng: random.Random) -> "Data":
     """Hang copies of `motif` on `base` by their first node, then add 1% more edges at random."""
+    from torch_geometric.data import Data
+    from torch_geometric.utils import to_undirected
+
     edges = list(base.edges)
     for copy, host in enumerate(rng.sample(range(len(base)), MOTIFS)):
         first = len(base) + copy * len(motif)
@@ -62,7 +76,7 @@ def _plant(base: nx.Graph, motif: nx.Graph, roles: list[int], rng: random.Random
     )
 
 
-NODE_SETS: dict[str, Callable[[int], Data]] = {
+NODE_SETS: dict[str, Callable[[int], "Data"]] = {
     "ba_shapes": ba_shapes,
     "ba_community": ba_community,
     "tree_cycles": tree_cycles,

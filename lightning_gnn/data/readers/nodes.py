@@ -2,10 +2,9 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from torch_geometric.data.data import Data
 
 from lightning_gnn.data.download import Unavailable, fetch
 from lightning_gnn.data.limits import check_bytes
@@ -15,6 +14,9 @@ from lightning_gnn.data.readers.pyg_files import load_saved
 from lightning_gnn.data.sources import is_registered, local_path
 from registry import DATASETS
 from registry.errors import UserError, unknown
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
 
 MIRRORED = ("citeseer", "cora")  # at nodes/NAME.npz
 
@@ -26,7 +28,7 @@ def holds_nodes(source: Any) -> bool:
     return source in (*NODE_SETS, *MIRRORED) or source.lower().endswith(".npz")
 
 
-def read_graph(source: Any) -> Data:
+def read_graph(source: Any) -> "Data":
     if is_registered(source):
         return _only_graph(DATASETS.choose(source).build())
     if not isinstance(source, str | os.PathLike):
@@ -46,7 +48,7 @@ def read_graph(source: Any) -> Data:
         raise Unavailable(f"{source} is read from nodes/{source}.npz in a mirror. {error} {advice}") from None
 
 
-def _read_file(path: Path) -> Data:
+def _read_file(path: Path) -> "Data":
     read = {".npz": _read_arrays, ".pt": _read_saved, ".pth": _read_saved}.get(path.suffix.lower())
     if read is None:
         raise UserError(f"{path} is not a kind of file that holds one graph. Give an .npz, or a PyG `Data` in a .pt.")
@@ -59,8 +61,10 @@ def _read_file(path: Path) -> Data:
         raise UserError(f"{path} cannot be loaded: {error}") from error
 
 
-def _read_arrays(path: Path) -> Data:
+def _read_arrays(path: Path) -> "Data":
     """`x` and `edge_attr` are numbers of any type: word counts and flags are usually stored as integers."""
+    from torch_geometric.data import Data  # slow to import
+
     members(path)  # checks the unpacked size
     try:
         with np.load(path, allow_pickle=False) as archive:
@@ -83,11 +87,13 @@ def _read_arrays(path: Path) -> Data:
     return Data(**arrays)
 
 
-def _read_saved(path: Path) -> Data:
+def _read_saved(path: Path) -> "Data":
     return _only_graph(load_saved(path))
 
 
-def _only_graph(dataset: Any) -> Data:
+def _only_graph(dataset: Any) -> "Data":
+    from torch_geometric.data import Data
+
     if isinstance(dataset, Data):
         return dataset
     graphs = list(dataset) if hasattr(dataset, "__getitem__") or hasattr(dataset, "__iter__") else [dataset]
