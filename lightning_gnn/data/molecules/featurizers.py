@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lightning_gnn.data.graphset import Annotations
 from lightning_gnn.data.molecules.libraries import Mol, ogb_features, rdkit
 from lightning_gnn.data.molecules.structures import Unreadable
 
@@ -113,16 +111,6 @@ class OGBFeatures:
 
 
 FEATURIZERS: dict[str, type[RDKitFeatures | OGBFeatures]] = {"rdkit": RDKitFeatures, "ogb": OGBFeatures}
-
-
-def annotate(codes: np.ndarray, columns: Columns) -> Annotations:
-    """Labels from `codes` [n, len(columns)], in words: an element's code becomes N."""
-    annotations = Annotations.of(len(codes), codes)
-    vocabulary = {
-        name: [str(spell(int(code))) for code in seen]
-        for (name, spell), seen in zip(columns.items(), annotations.vocabulary.values(), strict=True)
-    }
-    return replace(annotations, vocabulary=vocabulary)
 
 
 def _label_stereo(molecule: Mol) -> None:

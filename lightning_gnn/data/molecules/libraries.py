@@ -5,8 +5,6 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from registry.errors import UserError
-
 Mol = Any  # RDKit's molecule
 
 
@@ -14,6 +12,8 @@ def rdkit(module: str = "Chem") -> ModuleType:
     try:
         return import_module(f"rdkit.{module}")
     except ImportError as error:
+        from registry.errors import UserError
+
         raise UserError("Reading molecules needs RDKit: pip install rdkit (the extra `molecules`).") from error
 
 

@@ -21,7 +21,7 @@ PARTS = {"": -1, "train": 0, "training": 0, "val": 1, "valid": 1, "validation": 
 class Columns:
     """Positions in the header."""
 
-    id: int | None
+    ids: list[int]  # the first that has a filled cell is taken
     split: int | None
     labels: list[int]
     extras: dict[str, int]
@@ -31,12 +31,12 @@ class Columns:
 def choose_columns(table: Table, reading: Reading, target: str | Target | None) -> Columns:
     """`target` is a word when a model is to be trained. New input for a trained one needs fewer columns."""
     evident = [k for pattern in ID_NAMES for k, name in enumerate(table.header) if pattern.fullmatch(plain(name))]
-    ids = [k for k in evident if any(k < len(cells) and cells[k].strip() for _, cells in table.rows)]
+    ids = evident
     if reading.id_column and (isinstance(target, str) or table.has(reading.id_column)):
         ids = [table.find(reading.id_column, "id_column")]
     extras = {name: find_column(table.header, name, table.path, HINT) for name in reading.extra_columns}
     if target is None:
-        return Columns(next(iter(ids), None), None, [], extras, [])
+        return Columns(ids, None, [], extras, [])
 
     split = table.find(reading.split_column, "split_column") if reading.split_column else None
     names, notes = reading.label_columns or ["label"], []
@@ -45,14 +45,14 @@ def choose_columns(table: Table, reading: Reading, target: str | Target | None) 
     elif isinstance(target, Target) and target.names and all(map(table.has, target.names)):
         labels = [table.find(name, "label_columns") for name in target.names]
     else:
-        labels = [_only_other_column(table, {table.structure, split, *ids, *evident, *extras.values()})]
+        labels = [_only_other_column(table, {table.layout.structure, split, *ids, *evident, *extras.values()})]
         notes = [f"The labels are in {table.header[labels[0]]!r}, the only column that could hold them."]
     roles = {k: "the split" for k, name in enumerate(table.header) if k == split or plain(name) == "split"}
-    roles |= {table.structure: "the molecules"} | dict.fromkeys(labels, "the labels")
+    roles |= {table.layout.structure: "the molecules"} | dict.fromkeys(labels, "the labels")
     for name, k in extras.items():
         if k in roles:
             raise refuse_as_input(name, roles[k])
-    return Columns(next((k for k in ids if k not in labels), None), split, labels, extras, notes)
+    return Columns([k for k in ids if k not in labels], split, labels, extras, notes)
 
 
 def _only_other_column(table: Table, taken: set[int | None]) -> int:

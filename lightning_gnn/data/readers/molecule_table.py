@@ -1,21 +1,25 @@
 """What every file of molecules is read into: a header and rows of text."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lightning_gnn.data.readers.molecule_rows import Layout, Row
 from registry.errors import UserError, unknown
 
-Row = tuple[int, list[str]]  # a line number, and the cells as written
+Lines = Callable[[], Iterator[str]]  # each call reads a file's lines from its start
 
 
 @dataclass(frozen=True)
 class Table:
     path: Path
-    header: list[str]
-    rows: list[Row]  # every row under the header; a row may have fewer cells than the header, or more
-    structure: int  # the column of SMILES
-    errors: dict[int, str] = field(default_factory=dict)  # why the row at a line has no molecule
+    layout: Layout
+    rows: Callable[[], Iterator[Row]]  # each call reads every row under the header, which may be wider or narrower
     unused: list[str] = field(default_factory=list)  # what the file holds besides the table
+
+    @property
+    def header(self) -> list[str]:
+        return self.layout.header
 
     def has(self, name: str) -> bool:
         return plain(name) in map(plain, self.header)

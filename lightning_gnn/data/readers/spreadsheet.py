@@ -3,57 +3,69 @@
 import csv
 import io
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
 from lightning_gnn.data.limits import check_bytes
 from lightning_gnn.data.readers.archives import DAMAGE
-from lightning_gnn.data.readers.molecule_table import Row, Table, find_column, plain
+from lightning_gnn.data.readers.molecule_rows import Layout, Row
+from lightning_gnn.data.readers.molecule_table import Lines, Table, find_column, plain
 from registry.errors import UserError
 
 DELIMITERS = ",;\t|"
 HEADER_LINES = 50  # how far down titles and comments may push the header
 
 
-def read_delimited(path: Path, lines: list[str], smiles_names: Sequence[str], repair: bool) -> Table:
+def read_delimited(path: Path, lines: Lines, smiles_names: Sequence[str], repair: bool) -> Table:
     """The table whose header has one of `smiles_names`.
 
     With `repair`, header cells may wrap, and a delimiter inside a CXSMILES or between two stray quotes is understood.
     """
-    starts = [(start, delimiter) for start in range(min(len(lines), HEADER_LINES)) for delimiter in DELIMITERS]
-    records = [
-        _record(lines if repair else lines[: start + 1], start, delimiter, header=True) for start, delimiter in starts
-    ]
-    k, header, structure = _header([cells for cells, _ in records], smiles_names, path)
-    delimiter, start = starts[k][1], records[k][1]
-    rows = []
-    while start < len(lines):
-        cells, end = _record(lines, start, delimiter)
-        if repair:
-            # A quoted cell with both a tab and a line break is two stray quotes, and the rows between them.
-            if delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
-                cells, end = lines[start].rstrip("\n").split(delimiter), start + 1
-            cells = _join_extension(cells, structure, delimiter)
-        rows.append((start + 1, cells))
-        start = end
-    return Table(path, header, rows, structure)
+    candidates, starts, rest = [], [], lines()
+    for number in range(HEADER_LINES):
+        if (line := next(rest, None)) is None:
+            break
+        for delimiter in DELIMITERS:
+            rest, ahead = tee(rest)
+            cells, count = _record(line, ahead if repair else (), delimiter, header=True)
+            candidates.append(cells)
+            starts.append((number + count, delimiter))
+    k, header, structure = _header(candidates, smiles_names, path)
+    start, delimiter = starts[k]
+
+    def rows() -> Iterator[Row]:
+        number, rest = start + 1, iter(islice(lines(), start, None))
+        while (line := next(rest, None)) is not None:
+            rest, ahead = tee(rest)
+            cells, count = _record(line, ahead, delimiter)
+            if repair:
+                # A quoted cell with both a tab and a line break is two stray quotes, and the rows between them.
+                if count > 1 and delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
+                    cells, count = line.rstrip("\n").split(delimiter), 1
+                cells = _join_extension(cells, structure, delimiter)
+            yield number, cells
+            number += count
+            for _ in range(count - 1):
+                next(rest)
+
+    return Table(path, Layout(header, structure), rows)
 
 
-def _record(lines: list[str], start: int, delimiter: str, header: bool = False) -> tuple[list[str], int]:
-    """The cells of the row that begins at `lines[start]`, and where the next row begins."""
-    rest = map(lines.__getitem__, range(start, len(lines)))
-    reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
+def _record(line: str, ahead: Iterable[str], delimiter: str, header: bool = False) -> tuple[list[str], int]:
+    """The cells of the row that begins with `line` and may go on in the lines `ahead`, and how many lines it has."""
+    reader = csv.reader(chain([line], ahead), delimiter=delimiter, skipinitialspace=True, strict=True)
     with suppress(csv.Error):
-        return next(reader), start + reader.line_num
+        return next(reader), reader.line_num
     # The quotes do not enclose whole cells, so the row is one line. A quote left open is part of the text.
-    line = lines[start].rstrip("\n")
+    line = line.rstrip("\n")
     if header or (delimiter != "\t" and line.count('"') % 2 == 0):
         with suppress(csv.Error):
-            return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)), start + 1
-    return line.split(delimiter), start + 1
+            return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)), 1
+    return line.split(delimiter), 1
 
 
 def _join_extension(cells: list[str], k: int, delimiter: str) -> list[str]:
@@ -101,7 +113,7 @@ def read_workbook(path: Path, data: bytes, smiles_names: Sequence[str]) -> Table
     while rows and not rows[-1][1]:  # formatting makes a sheet longer than its content
         rows.pop()
     unused = [f"the sheet {other!r}" for other, top in tops.items() if other != title and any(c for _, c in top)]
-    return Table(path, header, rows, structure, unused=unused)
+    return Table(path, Layout(header, structure), rows.__iter__, unused)
 
 
 def _sheet_rows(sheet: Any, count: int | None = None) -> Iterator[Row]:
