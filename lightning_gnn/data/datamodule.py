@@ -37,7 +37,7 @@ class GraphDataModule(LightningDataModule):
     """Graphs and their labels.
 
     Args:
-        dataset: `motifs` (generated), a registered dataset, a TU name, an `ogbg-mol*` name, or a path: a TU folder or
+        dataset: `motifs` (generated), a registered dataset, a TU name, an OGB name, or a path: a TU folder or
             zip, a file of molecules, or saved PyG graphs. In Python, PyG graphs too.
         split: `random` (stratified 81/9/10), `kfold`, `scaffold`, `official` (OGB's), a JSON file, or `all` for a
             final model, which trains on every graph and has no score.

@@ -4,7 +4,7 @@ import os
 import zipfile
 from pathlib import Path
 
-from lightning_gnn.data.cache import cache_folder, locked, writing
+from lightning_gnn.data.folder import cache_folder, locked, writing
 from lightning_gnn.data.limits import check_bytes
 from registry.errors import UserError
 
@@ -43,11 +43,11 @@ def _download(url: str, target: Path) -> None:
             with requests.get(url, stream=True, timeout=TIMEOUT) as response:
                 response.raise_for_status()
                 total = int(response.headers.get("Content-Length", 0))
-                check_bytes(total, url)
+                check_bytes(total, url, streamed=True)
                 with tqdm(desc=f"Downloading {target.name}", total=total or None, unit="B", unit_scale=True) as bar:
                     for chunk in response.iter_content(2**16):
                         bar.update(file.write(chunk))
-                        check_bytes(file.tell(), url)
+                        check_bytes(file.tell(), url, streamed=True)
             file.flush()  # so that a full disk is not taken for a damaged archive
             if target.suffix == ".zip":
                 zipfile.ZipFile(file).close()  # an error page, or an archive cut short, has no table of contents

@@ -16,7 +16,7 @@ class Edges:
     neighbours: np.ndarray  # int32 [E]
     directions: np.ndarray  # uint8 [E]: positions in DIRECTIONS
     listings: np.ndarray | None  # [E]: the first pair that lists this direction, or failing that the opposite one
-    dropped: list[str]  # the self-loops and repeats, in words
+    dropped: dict[str, int]  # how many self-loops and repeats
 
 
 def symmetrize(pairs: np.ndarray, nodes: int, trace: bool) -> Edges:
@@ -54,13 +54,12 @@ def symmetrize(pairs: np.ndarray, nodes: int, trace: bool) -> Edges:
     keys = keys[first]
     rowptr = keys.searchsorted(np.arange(nodes + 1) << 31)
     keys &= 2**31 - 1
-    counts = {"self-loop": loops.sum(), "repeated edge": repeats}
     return Edges(
         rowptr,
         keys.astype(np.int32),
         directions[first],
         order[first] % max(len(pairs), 1) if trace else None,
-        [counted(count, noun) for noun, count in counts.items() if count],
+        {"self-loop": int(loops.sum()), "repeated edge": int(repeats)},
     )
 
 

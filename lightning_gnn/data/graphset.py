@@ -1,14 +1,28 @@
-"""A whole dataset as a few packed arrays: G graphs, N nodes, E directed edges."""
+"""A whole dataset as a few packed arrays: G graphs, N nodes, E directed edges. Large ones are read-only maps."""
 
 import hashlib
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from lightning_gnn.data.edges import DIRECTION, DIRECTIONS, Edges, counted, symmetrize
+from lightning_gnn.data.arrays import (
+    Spool,
+    blocks,
+    blocks_of,
+    blockwise,
+    grouped,
+    joined,
+    pointers,
+    runs,
+    side_by_side,
+    taken,
+)
+from lightning_gnn.data.edges import DIRECTION, DIRECTIONS, counted, symmetrize
+from lightning_gnn.data.entries import remembered
 from lightning_gnn.data.reading import Reading
 from lightning_gnn.data.rows import Rows
 from lightning_gnn.data.triangles import clustering_coefficients
@@ -16,6 +30,7 @@ from lightning_gnn.data.twins import graph_digests
 from lightning_gnn.targets import Target
 
 NO_NODES = "the graph has no nodes"
+SLOW_DIGESTS = 2**26  # values in a dataset whose digests are worth a file
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,21 +45,27 @@ class Annotations:
     def of(cls, count: int, labels: np.ndarray | None = None, attributes: np.ndarray | None = None) -> "Annotations":
         """From whole-number `labels` [count, L] and real `attributes` [count, A], where there are any."""
         labels = np.empty((count, 0)) if labels is None else labels
-        values = [np.unique(column) for column in labels.T]
-        codes = np.empty(labels.shape, dtype=np.min_scalar_type(max(map(len, values), default=0)))
-        for k, seen in enumerate(values):
-            codes[:, k] = seen.searchsorted(labels[:, k])
+        values = [labels[:0, k] for k in range(labels.shape[1])]
+        for block in blocks_of(labels):
+            values = [np.union1d(seen, column) for seen, column in zip(values, block.T, strict=True)]
+
+        def encode(block: np.ndarray) -> np.ndarray:
+            codes = np.empty(block.shape, dtype=np.min_scalar_type(max(map(len, values), default=0)))
+            for k, seen in enumerate(values):
+                codes[:, k] = seen.searchsorted(block[:, k])
+            return codes
+
         names = ["label"] if len(values) == 1 else [f"label {k}" for k in range(len(values))]
         vocabulary = {name: [str(int(value)) for value in seen] for name, seen in zip(names, values, strict=True)}
         attributes = np.empty((count, 0)) if attributes is None else attributes
-        return cls(codes, vocabulary, np.ascontiguousarray(attributes, dtype=np.float32))
+        return cls(blockwise(encode, labels), vocabulary, np.ascontiguousarray(attributes, dtype=np.float32))
 
     @property
     def columns(self) -> int:
         return self.labels.shape[1] + self.attributes.shape[1]
 
     def take(self, rows: np.ndarray) -> "Annotations":
-        return replace(self, labels=self.labels.take(rows, 0), attributes=self.attributes.take(rows, 0))
+        return replace(self, labels=taken(self.labels, rows), attributes=taken(self.attributes, rows))
 
     def only(self, labels: bool, attributes: bool) -> "Annotations":
         """Without the kinds of column that are switched off."""
@@ -73,6 +94,7 @@ class GraphSet:
     unused: list[str] = field(default_factory=list)  # each thing in the input that is not used, in a few words
     notes: list[str] = field(default_factory=list)  # whole sentences for the user
     parts: np.ndarray | None = None  # int8 [G]: 0, 1 or 2 for a given train, val or test part; -1 for none
+    official: str = "scaffold"  # what an official split goes by
     rows: Rows | None = None
     ids: list[str] | None = None
     smiles: list[str] | None = None  # the structures that the model sees, with atoms in the order of the nodes
@@ -84,12 +106,12 @@ class GraphSet:
         return len(self.sizes)
 
     def __repr__(self) -> str:
-        return f"GraphSet({len(self)} graphs, {len(self.degrees)} nodes, {len(self.neighbours) // 2} edges)"
+        return f"GraphSet({len(self)} graphs, {self.node_ptr[-1]} nodes, {len(self.neighbours) // 2} edges)"
 
     @cached_property
     def node_ptr(self) -> np.ndarray:
         """Where each graph's nodes start [G + 1]."""
-        return np.append(0, self.sizes.cumsum())
+        return pointers(self.sizes)
 
     @cached_property
     def edge_ptr(self) -> np.ndarray:
@@ -98,7 +120,13 @@ class GraphSet:
 
     @cached_property
     def degrees(self) -> np.ndarray:
-        return np.diff(self.rowptr)
+        return joined(np.diff(self.rowptr[rows.start : rows.stop + 1]) for rows in blocks(len(self.rowptr) - 1))
+
+    def chunks(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Runs of whole graphs: their part of any per-edge array, and their own `rowptr` and `neighbours`."""
+        for first, end in runs(self.node_ptr + self.edge_ptr):
+            (start, stop), edges = self.node_ptr[[first, end]].tolist(), slice(*self.edge_ptr[[first, end]])
+            yield edges, self.rowptr[start : stop + 1] - edges.start, self.neighbours[edges] - start
 
     @property
     def labelled(self) -> np.ndarray:
@@ -123,7 +151,9 @@ class GraphSet:
     @cached_property
     def digests(self) -> np.ndarray:
         """int64 [G]: equal for graphs that are identical up to node order, in any file or process."""
-        return graph_digests(self)
+        if self.node_ptr[-1] * (1 + self.nodes.columns) + self.edge_ptr[-1] * (1 + self.edges.columns) < SLOW_DIGESTS:
+            return graph_digests(self)
+        return np.array(remembered(("digests", self.fingerprint), lambda: graph_digests(self)))
 
     def visible_digests(self, labels: bool, attributes: bool) -> np.ndarray:
         """`digests` for a model that may have labels or attributes switched off."""
@@ -174,7 +204,7 @@ def pack(
     `edges` has a row for each pair. The first listing of a direction gives its annotations, or failing that the
     first listing of the opposite one.
     """
-    return _assemble(sizes, symmetrize(pairs, sizes.sum(), edges.columns > 0), nodes, edges, errors, **fields)
+    return _assemble(sizes, pairs, nodes, edges, None, errors, **fields)[0]
 
 
 def pack_directed(
@@ -187,20 +217,18 @@ def pack_directed(
     **fields: Any,
 ) -> GraphSet:
     """As `pack`, for formats whose pairs may have directions and `weights` [P]. `reading` says whether they count."""
-    merged = symmetrize(pairs, sizes.sum(), edges.columns > 0 or weights is not None)
-    graphs = _assemble(sizes, merged, nodes, edges, **fields)
-    edges, unused = graphs.edges, list(graphs.unused)
+    graphs, directions = _assemble(sizes, pairs, nodes, edges, weights, **fields)
+    edges, weights, unused = graphs.edges, graphs.weights, list(graphs.unused)
 
-    one_way = int(np.count_nonzero(merged.directions))
-    directed = 0 < one_way < len(merged.directions) if reading.directed is None else reading.directed
+    one_way = int(np.count_nonzero(directions))
+    directed = 0 < one_way < len(directions) if reading.directed is None else reading.directed
     if directed:
-        labels = np.column_stack([edges.labels, merged.directions])
+        labels = side_by_side([edges.labels, directions[:, None]])
         edges = Annotations(labels, edges.vocabulary | {DIRECTION: DIRECTIONS}, edges.attributes)
     elif one_way:
         unused.append(f"the direction of {counted(one_way // 2, 'edge')} listed one way only (see --data.directed)")
 
-    weights = None if weights is None else weights.astype(np.float32)[merged.listings]
-    weighted = weights is not None and bool((weights != 1).any())
+    weighted = weights is not None and any((block != 1).any() for block in blocks_of(weights))
     if weighted and not reading.edge_weights:
         unused.append("the edge weights")
     return replace(
@@ -214,26 +242,61 @@ def pack_directed(
 
 def _assemble(
     sizes: np.ndarray,
-    merged: Edges,
+    pairs: np.ndarray,
     nodes: Annotations,
     edges: Annotations,
+    weights: np.ndarray | None,
     errors: dict[int, str] | None = None,
     unused: Sequence[str] = (),
     **fields: Any,
-) -> GraphSet:
-    return GraphSet(
+) -> tuple[GraphSet, np.ndarray]:
+    """The graphs, built a few at a time, and each edge's direction [E]."""
+    rowptr, neighbours, clustering, directions = Spool(np.int64), Spool(np.int32), Spool(), Spool()
+    labels, attributes, edge_weights = Spool(), Spool(), Spool(np.float32)
+    dropped: Counter[str] = Counter()
+    rowptr.append(np.array([written := 0]))
+    for start, stop, rows in _chunks(pointers(sizes), pairs, 1 + edges.columns):
+        merged = symmetrize(pairs[rows] - start, stop - start, edges.columns > 0 or weights is not None)
+        rowptr.append(merged.rowptr[1:] + written)
+        neighbours.append(merged.neighbours + start)
+        clustering.append(clustering_coefficients(merged.rowptr, merged.neighbours))
+        directions.append(merged.directions)
+        written += len(merged.neighbours)
+        dropped.update(merged.dropped)
+        if merged.listings is not None:
+            labels.append(edges.labels[rows].take(merged.listings, 0))
+            attributes.append(edges.attributes[rows].take(merged.listings, 0))
+        if weights is not None:
+            edge_weights.append(weights[rows][merged.listings])
+    graphs = GraphSet(
         sizes.astype(np.int64),
-        merged.rowptr,
-        merged.neighbours,
-        clustering_coefficients(merged.rowptr, merged.neighbours),
+        rowptr.array(),
+        neighbours.array(),
+        clustering.array(),
         nodes,
-        Annotations.of(len(merged.neighbours)) if merged.listings is None else edges.take(merged.listings),
+        Annotations(labels.array(), edges.vocabulary, attributes.array()) if edges.columns else Annotations.of(written),
+        weights=None if weights is None else edge_weights.array(),
         errors={i: (errors or {}).get(i, NO_NODES) for i in np.flatnonzero(sizes == 0).tolist()},
-        unused=[*unused, *merged.dropped],
+        unused=[*unused, *(counted(count, noun) for noun, count in dropped.items() if count)],
         **fields,
     )
+    return graphs, directions.array()
+
+
+def _chunks(node_ptr: np.ndarray, pairs: np.ndarray, width: int) -> Iterator[tuple[int, int, slice | np.ndarray]]:
+    """Runs of whole graphs: where their nodes start and stop, and their rows of `pairs`, each graph's in order."""
+    owners = (node_ptr[1:].searchsorted(block[:, 0], side="right").astype(np.int32) for block in blocks_of(pairs))
+    counts, order = grouped(joined(owners), len(node_ptr) - 1)
+    pair_ptr = pointers(counts)
+    for first, end in runs(node_ptr + pair_ptr * width):
+        rows = slice(pair_ptr[first], pair_ptr[end])
+        yield int(node_ptr[first]), int(node_ptr[end]), rows if order is None else order[rows]
 
 
 def join_pairs(pairs: np.ndarray, counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Renumber `pairs` [P, 2], `counts` [G] of them to a graph, from each graph's own node ids to dataset-wide ones."""
-    return pairs + (sizes.cumsum() - sizes).repeat(counts)[:, None]
+    pair_ptr, starts = pointers(counts), pointers(sizes).astype(np.int32)
+    return joined(
+        pairs[pair_ptr[first] : pair_ptr[end]] + starts[first:end].repeat(counts[first:end])[:, None]
+        for first, end in runs(pair_ptr)
+    )

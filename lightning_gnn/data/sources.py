@@ -16,6 +16,7 @@ from lightning_gnn.data.motifs import generate_motifs
 from lightning_gnn.data.readers import molecule_files, ogb, tu_names
 from lightning_gnn.data.readers.pyg import read_pyg
 from lightning_gnn.data.readers.pyg_files import read_saved
+from lightning_gnn.data.readers.spooled_molecules import read_spooled
 from lightning_gnn.data.readers.tu import ANCHOR, read_tu, tu_files
 from lightning_gnn.data.reading import Reading
 from lightning_gnn.targets import Target
@@ -32,7 +33,7 @@ def load(source: Source, reading: Reading | None = None, target: str | Target | 
     """Read a dataset.
 
     Args:
-        source: A registered dataset, `motifs`, a TU or `ogbg-mol*` name, a path (TU folder or zip, a file of
+        source: A registered dataset, `motifs`, a TU or OGB name, a path (TU folder or zip, a file of
             molecules, saved PyG graphs), or PyG graphs in memory.
         reading: Which columns and fields to read, and how.
         target: The kind of label, or a trained model's target, which then codes the labels. None reads no labels.
@@ -84,7 +85,7 @@ def _read_path(path: Path, reading: Reading, target: str | Target | None) -> Gra
         return cached([path], ("pyg", _key(reading, target)), lambda: read_saved(path, reading, target))
     if molecule_files.is_molecule_file(path):
         key = (path.name, _rdkit_version(), _key(reading, target))  # the name tells the format
-        return cached([path], key, lambda: molecule_files.read_molecules(path, reading, target))
+        return cached([path], key, lambda: read_spooled(path, reading, target))
     raise UserError(
         f"{path} is not a kind of file that can be read. Give a TU folder or .zip, PyG graphs in a .pt, "
         f"or molecules: {molecule_files.KINDS}."
@@ -101,12 +102,11 @@ def _read_tu(path: Path, reading: Reading, target: str | Target | None) -> Graph
 def _read_name(name: str, reading: Reading, target: str | Target | None) -> GraphSet:
     if name == "motifs":
         return generate_motifs(target)
-    catalogue = {key: entry for key, entry in ogb.catalogue().items() if entry["eval metric"] in ogb.METRICS}
+    catalogue = ogb.catalogue()
     if entry := catalogue.get(name):
         archive = fetch(f"ogb/{entry['download_name']}.zip", entry["url"].replace("http:", "https:"))
-        metric = ogb.METRICS[entry["eval metric"]]
-        key = ("ogb", metric, _rdkit_version(), _key(reading, target))
-        return cached([archive], key, lambda: ogb.read_ogb(archive, metric, reading, target))
+        key = ("ogb", entry, _rdkit_version(), _key(reading, target))
+        return cached([archive], key, lambda: ogb.read_ogb(archive, entry, reading, target))
     if name.lower().startswith("ogb"):
         raise unknown("dataset", name, catalogue)
     known = ["motifs", *DATASETS.all(), *catalogue, *tu_names.NAMES]

@@ -2,13 +2,15 @@ import errno
 import multiprocessing
 import shutil
 import threading
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from lightning_gnn.data import cache, download, load, sources
+from lightning_gnn.data import download, load, sources
+from lightning_gnn.data.folder import locked
 from lightning_gnn.files import atomic, write_atomically
 from registry.errors import UserError
 
@@ -105,7 +107,7 @@ def test_a_full_disk_is_one_message(write_tu, mirror, tmp_path, monkeypatch):
     def full(*args, **options):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(np, "savez", full)
+    monkeypatch.setattr(zlib, "crc32", full)  # which follows each write
     with pytest.raises(UserError, match=r"cannot be written: No space left on device\. Set LIGHTNING_GNN_CACHE"):
         load(write_tu())
     assert not list((tmp_path / "cache/parsed").iterdir())
@@ -113,7 +115,7 @@ def test_a_full_disk_is_one_message(write_tu, mirror, tmp_path, monkeypatch):
 
 def test_the_next_write_removes_what_killed_writers_left(write_tu, mirror, tmp_path):
     folder = tmp_path / "cache/parsed"
-    with cache.locked(folder / "busy.npz"):
+    with locked(folder / "busy.npz"):
         for name in (".dead.npz.17.partial", ".busy.npz.18.partial"):
             (folder / name).touch()
         load(write_tu())

@@ -161,7 +161,7 @@ def test_faults_name_the_file_and_line(write_tu, changes, message):
 
 def test_unpacked_size_is_limited(write_tu, tmp_path, monkeypatch):
     archive = shutil.make_archive(tmp_path / "T", "zip", write_tu(A="1, 2\n" * 2000))
-    monkeypatch.setattr(limits, "MAX_BYTES", 5000)
+    monkeypatch.setattr(limits, "MAX_STREAMED_BYTES", 5000)
     with pytest.raises(UserError, match="bytes unpacked, past the limit"):
         load(archive)
 

@@ -5,6 +5,8 @@ from zlib import crc32
 
 import numpy as np
 
+from lightning_gnn.data.arrays import selected
+from lightning_gnn.data.features.moments import moments
 from lightning_gnn.data.graphset import Annotations
 
 UNSEEN = 2**62  # a column past the end of any batch
@@ -24,19 +26,21 @@ class Encoding:
     shared: dict[str, int] = field(default_factory=dict)  # how many more columns a label has for its other values
 
     @classmethod
-    def fit(cls, annotations: Annotations, training: np.ndarray, attributes: bool, labels: bool) -> "Encoding":
-        """Fit to the rows that `training` [n] marks."""
+    def fit(
+        cls, annotations: Annotations, ptr: np.ndarray, training: np.ndarray, attributes: bool, labels: bool
+    ) -> "Encoding":
+        """Fit to the graphs that `training` [G] marks, whose rows start at `ptr` [G + 1]."""
         mean = deviation = np.empty(0)
-        if attributes and annotations.attributes.size and training.any():
-            rows = annotations.attributes[training]
-            mean, deviation = rows.mean(0, dtype=np.float64), rows.std(0, dtype=np.float64)
-            deviation[rows.min(0) == rows.max(0)] = 1
-            flags = ((rows == 0) | (rows == 1)).all(0)  # one-hot already; standardising would blow up the rare ones
-            mean[flags], deviation[flags] = 0, 1
+        has_rows = np.diff(ptr)[training].any()
+        if attributes and annotations.attributes.size and has_rows:
+            mean, deviation = _scale(annotations.attributes, ptr, training)
         vocabulary, shared = {}, {}
-        if labels and training.any():
-            for (name, values), codes in zip(annotations.vocabulary.items(), annotations.labels.T, strict=True):
-                counts = np.bincount(codes[training])
+        if labels and has_rows:
+            all_counts = [np.zeros(len(values), dtype=np.int64) for values in annotations.vocabulary.values()]
+            for block in selected(annotations.labels, ptr, training) if all_counts else []:
+                for counts, codes in zip(all_counts, block.T, strict=True):
+                    counts += np.bincount(codes, minlength=len(counts))
+            for (name, values), counts in zip(annotations.vocabulary.items(), all_counts, strict=True):
                 own = np.flatnonzero(counts)
                 if len(own) > MOST:
                     own, shared[name] = np.sort((-counts).argsort(kind="stable")[:COMMONEST]), SHARED
@@ -57,6 +61,20 @@ class Encoding:
     @property
     def width(self) -> int:
         return len(self.mean) + sum(map(len, self.vocabulary.values())) + sum(self.shared.values())
+
+
+def _scale(attributes: np.ndarray, ptr: np.ndarray, training: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and deviation [A] by which each column is standardised."""
+    mean, deviation = moments(lambda: selected(attributes, ptr, training), attributes.shape[1])
+    first = attributes[ptr[np.flatnonzero(training & (np.diff(ptr) > 0))[0]]]
+    constant, flags = np.ones((2, len(first)), dtype=bool)
+    for rows in selected(attributes, ptr, training):
+        constant &= (rows == first).all(0)
+        flags &= ((rows == 0) | (rows == 1)).all(0)  # one-hot already; standardising would blow up the rare ones
+        if not (constant | flags).any():
+            break
+    mean[flags], deviation[constant | flags] = 0, 1
+    return mean, deviation
 
 
 class Encoder:

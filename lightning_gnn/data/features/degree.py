@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from lightning_gnn.data.arrays import selected
 from lightning_gnn.data.features.structural import Structural
 from lightning_gnn.data.graphset import GraphSet
 
@@ -22,7 +23,8 @@ class Degree(Structural):
 
     @classmethod
     def fit(cls, setting: bool, graphs: GraphSet, training: np.ndarray) -> Self:
-        seen = np.flatnonzero(np.bincount(graphs.degrees[training]))
+        blocks = selected(graphs.degrees, graphs.node_ptr, training)
+        seen = np.concatenate([np.flatnonzero(np.bincount(degrees)) for degrees in blocks])
         return cls(np.unique(BINS[BINS.searchsorted(seen, side="right") - 1]).tolist())
 
     @property

@@ -31,7 +31,8 @@ class Extras:
             numbers[name] = [float(known.mean()), float(known.std()) if np.ptp(known) else 1.0]
             if len(known) < len(column):
                 gaps.append(name)
-        return cls(numbers, gaps, Encoding.fit(graphs.extras, training, attributes=False, labels=True))
+        texts = Encoding.fit(graphs.extras, np.arange(len(graphs) + 1), training, attributes=False, labels=True)
+        return cls(numbers, gaps, texts)
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Extras":

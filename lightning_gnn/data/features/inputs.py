@@ -42,14 +42,13 @@ class Features:
         """Fit to the graphs at `ids`; no other graph is looked at. `settings` are the structural features' options."""
         training = np.zeros(len(graphs), dtype=bool)
         training[ids] = True
-        nodes, edges = training.repeat(graphs.sizes), training.repeat(np.diff(graphs.edge_ptr))
         settings = {name: kind.default for name, kind in STRUCTURAL.items()} | settings
         weighted = graphs.weights is not None and graphs.reading.edge_weights
         features = cls(
-            [STRUCTURAL[name].fit(setting, graphs, nodes) for name, setting in settings.items() if setting],
-            Encoding.fit(graphs.nodes, nodes, attributes, labels),
-            Encoding.fit(graphs.edges, edges, attributes, labels),
-            Weights.fit(weights_of(graphs)[edges]) if weighted else None,
+            [STRUCTURAL[name].fit(setting, graphs, training) for name, setting in settings.items() if setting],
+            Encoding.fit(graphs.nodes, graphs.node_ptr, training, attributes, labels),
+            Encoding.fit(graphs.edges, graphs.edge_ptr, training, attributes, labels),
+            Weights.fit(graphs, training) if weighted else None,
             {part: kind for part, kind in _layout(graphs).items() if (labels if "labels" in part else attributes)},
             Extras.fit(graphs, training),
         )
@@ -143,7 +142,8 @@ class Features:
         edge_weight = None
         if self.weights:
             edge_attr[:, 0] = self.weights.column(weights_of(graphs)[rows])
-            edge_weight = self.weights.symmetric(weights_of(graphs)[rows], edge_index[1])
+            if self.weights.positive:
+                edge_weight = self.weights.symmetric(weights_of(graphs)[rows], edge_index[1])
         arrays = {"x": x, "edge_index": edge_index, "edge_attr": edge_attr if self.edge_width else None}
         arrays["edge_weight"] = edge_weight
         return {name: torch.from_numpy(values) for name, values in arrays.items() if values is not None}
@@ -182,8 +182,7 @@ class Inputs:
         self._extras, self._node_ptr = features.extras.encode(graphs, np.arange(len(graphs))), graphs.node_ptr
         self._weight_column = self._edge_weight = None
         if features.weights:
-            self._weight_column = features.weights.column(weights_of(graphs))
-            self._edge_weight = features.weights.symmetric(weights_of(graphs), graphs.neighbours)
+            self._weight_column, self._edge_weight = features.weights.applied(graphs)
 
     def x(self, nodes: np.ndarray) -> Tensor:
         """[n, width]."""

@@ -9,7 +9,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from lightning_gnn.data.arrays import joined, selected
 from lightning_gnn.data.cache import derived
+from lightning_gnn.data.features.moments import moments
 from lightning_gnn.data.graphset import GraphSet
 
 LEAST_DEVIATION = 1e-3  # so that standardising does not blow up rounding errors
@@ -25,7 +27,7 @@ class Structural(ABC):
     @classmethod
     @abstractmethod
     def fit(cls, setting: Any, graphs: GraphSet, training: np.ndarray) -> Self:
-        """Fit to the nodes that `training` [N] marks. `setting` is the option's value."""
+        """Fit to the graphs that `training` [G] marks. `setting` is the option's value."""
 
     @property
     @abstractmethod
@@ -56,12 +58,12 @@ class Standardized(Structural):
     @classmethod
     def fit(cls, setting: int, graphs: GraphSet, training: np.ndarray) -> Self:
         unfitted = cls(setting, [], [])
-        values = unfitted.measured(graphs)[training]
-        deviation = values.std(0, dtype=np.float64).clip(min=LEAST_DEVIATION)
-        return replace(unfitted, mean=values.mean(0, dtype=np.float64).tolist(), deviation=deviation.tolist())
+        mean, deviation = moments(lambda: selected(unfitted.measured(graphs), graphs.node_ptr, training), setting)
+        return replace(unfitted, mean=mean.tolist(), deviation=deviation.clip(min=LEAST_DEVIATION).tolist())
 
     def measured(self, graphs: GraphSet) -> np.ndarray:
-        return derived(graphs, f"{self.option} {self.size}", lambda: self.measure(graphs.rowptr, graphs.neighbours))
+        parts = (self.measure(rowptr, neighbours) for _, rowptr, neighbours in graphs.chunks())
+        return derived(graphs, f"{self.option} {self.size}", lambda: joined(parts))
 
     def write(self, columns: np.ndarray, values: np.ndarray) -> None:
         mean, deviation = np.array([self.mean, self.deviation], dtype=np.float32)

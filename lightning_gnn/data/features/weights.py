@@ -1,9 +1,12 @@
 """Edge weights, as one more column of edge features and as the weights by which messages are summed."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from lightning_gnn.data.arrays import blockwise, joined, selected
+from lightning_gnn.data.features.moments import moments
 from lightning_gnn.data.graphset import GraphSet
 
 LEAST = 1e-6  # for a weight of new input that is not positive, as all of training's were
@@ -19,23 +22,37 @@ class Weights:
     positive: bool  # only then can they weigh messages
 
     @classmethod
-    def fit(cls, weights: np.ndarray) -> "Weights | None":
-        """Fit to the training edges' weights [E]."""
-        if not weights.any():
+    def fit(cls, graphs: GraphSet, training: np.ndarray) -> "Weights | None":
+        """Fit to the graphs that `training` [G] marks."""
+
+        def blocks() -> Iterator[np.ndarray]:
+            return filter(len, selected(weights_of(graphs), graphs.edge_ptr, training))
+
+        if not any(block.any() for block in blocks()):
             return None
-        scale = float(np.median(np.abs(weights[weights != 0])))
-        values = np.arcsinh(weights.astype(np.float64) / scale)
-        deviation = float(values.std()) if values.min() < values.max() else 1.0
-        return cls(scale, float(values.mean()), deviation, bool(weights.min() > 0))
+        sizes = joined((np.abs(block[block != 0]) for block in blocks()), writable=True)
+        unscaled = cls(float(np.median(sizes, overwrite_input=True)), 0.0, 1.0, True)
+        (mean,), (deviation,) = moments(lambda: (unscaled._compressed(block)[:, None] for block in blocks()), 1)
+        ends = np.array([(block.min(), block.max()) for block in blocks()])
+        varies = np.ptp(unscaled._compressed(ends)) > 0
+        return cls(unscaled.scale, float(mean), float(deviation) if varies else 1.0, bool(ends.min() > 0))
+
+    def applied(self, graphs: GraphSet) -> tuple[np.ndarray, np.ndarray | None]:
+        """`column` and `symmetric` for a whole dataset, which is done once."""
+        weights, column, symmetric = weights_of(graphs), f"column of {self}", f"symmetric {self}"
+        if column not in graphs.derived:
+            graphs.derived[column] = blockwise(self.column, weights)
+            if self.positive:
+                parts = (self.symmetric(weights[edges], neighbours) for edges, _, neighbours in graphs.chunks())
+                graphs.derived[symmetric] = joined(parts)
+        return graphs.derived[column], graphs.derived.get(symmetric)
 
     def column(self, weights: np.ndarray) -> np.ndarray:
         """Standardised: float32 [E]."""
         return ((self._compressed(weights) - self.mean) / self.deviation).astype(np.float32)
 
-    def symmetric(self, weights: np.ndarray, neighbours: np.ndarray) -> np.ndarray | None:
+    def symmetric(self, weights: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
         """The mean over each edge's two directions, with 1 for the usual weight: float32 [E]."""
-        if not self.positive:
-            return None
         values = self._compressed(weights).clip(min=LEAST) / np.arcsinh(1)
         return ((values + values[neighbours.argsort(kind="stable")]) / 2).astype(np.float32)
 

@@ -1,4 +1,4 @@
-"""The text files of a dataset, in a folder or a zip, read as tables that can name a faulty line."""
+"""The text files of a dataset, in a folder or a zip, read in blocks as tables that can name a faulty line."""
 
 import codecs
 import gzip
@@ -8,16 +8,21 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 
+from lightning_gnn.data.arrays import joined
 from lightning_gnn.data.limits import check_bytes
 from registry.errors import UserError
 
 DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
+BLOCK = 2**21  # bytes of text at a time
+LONGEST_LINE = 2**24
 
 
 @dataclass(frozen=True)
@@ -31,31 +36,69 @@ class Member:
     def __str__(self) -> str:
         return str(self.container / self.name)
 
-    def read(self) -> bytes:
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        """The unpacked bytes, as a file."""
         try:
-            if self.container.is_dir():
-                data = (self.container / self.name).read_bytes()
-            else:
-                with zipfile.ZipFile(self.container) as archive:
-                    data = archive.read(self.name)
-            if self.name.endswith(".gz"):
-                check_bytes(int.from_bytes(data[-4:], "little"), self)  # gzip ends with its unpacked size
-                data = gzip.decompress(data)
+            with ExitStack() as stack:
+                if self.container.is_dir():
+                    file: Any = stack.enter_context((self.container / self.name).open("rb"))
+                else:
+                    file = stack.enter_context(stack.enter_context(zipfile.ZipFile(self.container)).open(self.name))
+                yield stack.enter_context(gzip.open(file)) if self.name.endswith(".gz") else file
         except DAMAGE as error:
             raise UserError(f"{self} cannot be unpacked: {error}") from error
-        return data
+
+    def read(self) -> bytes:
+        """All at once, which suits a file that has a line for each graph."""
+        data = io.BytesIO()
+        with self.open() as file:
+            while data.write(file.read(BLOCK)):
+                check_bytes(data.tell(), self)
+        return data.getvalue()
 
     def lines(self) -> Iterator[str]:
-        return io.TextIOWrapper(io.BytesIO(self.read()), encoding="utf-8-sig", errors="replace")
+        return _text(io.BytesIO(self.read()))
 
     def numbers(self, dtype: type[np.number], columns: int | None = None) -> np.ndarray:
         """The file as finite numbers [rows, columns]. Blank lines are no rows."""
-        try:
-            return self._parse(self.read().rstrip(), dtype, columns)
-        except UserError:  # tidying is several times slower than parsing, so plain files are spared it
-            return self._parse(_with_plain_commas(self.read()), dtype, columns)
+        return joined(block for _, block in self.blocks(dtype, columns))
 
-    def _parse(self, data: bytes, dtype: type[np.number], columns: int | None) -> np.ndarray:
+    def blocks(self, dtype: type[np.number], columns: int | None = None) -> Iterator[tuple[int, np.ndarray]]:
+        """`numbers` in one block or more, each with the number of its first row."""
+        start, plain, decimal_commas = 0, True, False
+        for text in self._whole_lines():
+            if not start:
+                decimal_commas = _has_decimal_commas(text)
+            if plain:  # tidying is several times slower than parsing, so plain files are spared it
+                try:
+                    block = self._parse(text.rstrip(), dtype, columns, start)
+                except UserError:
+                    plain = False
+            if not plain:
+                block = self._parse(_with_plain_commas(text, decimal_commas), dtype, columns, start)
+            if len(block):
+                yield start, block
+                start, columns = start + len(block), block.shape[1]
+        if not start:
+            yield 0, np.empty((0, columns or 0), dtype=dtype)
+
+    def _whole_lines(self) -> Iterator[bytes]:
+        """About BLOCK bytes at a time."""
+        rest = b""
+        with self.open() as file:
+            while data := file.read(BLOCK):
+                check_bytes(file.tell(), self, streamed=True)
+                if end := max(data.rfind(b"\n"), data.rfind(b"\r")) + 1:
+                    yield b"".join([rest, memoryview(data)[:end]])
+                    rest = b""
+                rest += data[end:]
+                if len(rest) > LONGEST_LINE:
+                    raise UserError(f"{self} has a line of more than {LONGEST_LINE:,} bytes.")
+        yield rest
+
+    def _parse(self, data: bytes, dtype: type[np.number], columns: int | None, start: int) -> np.ndarray:
+        """The lines in `data`, which follow `start` rows."""
         import pyarrow as pa
         from pyarrow import csv
 
@@ -76,22 +119,20 @@ class Member:
             )
         except pa.ArrowInvalid as error:
             row = re.search(r"Row #(\d+)", str(error))
-            raise self.fault(int(row[1]) - 1 if row else 0, f"{expected}, in UTF-8") from error
-        del data, first
-        values, start = np.empty(table.shape, dtype=dtype), 0
-        for batch in table.to_batches():
-            reals = np.stack([np.from_dlpack(column) for column in batch.columns], 1)
-            block = values[start : start + len(reals)]
-            with np.errstate(invalid="ignore", over="ignore"):
-                block[:] = reals
-            self.refuse(block != reals if whole else ~np.isfinite(block), f"{expected}, within {dtype.__name__}", start)
-            start += len(reals)
+            raise self.fault(start + (int(row[1]) - 1 if row else 0), f"{expected}, in UTF-8") from error
+        reals = np.empty(table.shape)
+        for k, column in enumerate(table.columns):
+            np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks], out=reals[:, k])
+        with np.errstate(invalid="ignore", over="ignore"):
+            values = reals.astype(dtype)
+        self.refuse(values != reals if whole else ~np.isfinite(values), f"{expected}, within {dtype.__name__}", start)
         return values
 
     def fault(self, row: int, problem: str) -> UserError:
         """The error for a row, counted from 0."""
-        filled = ((number, line) for number, line in enumerate(self.lines(), 1) if line.strip())
-        number, line = next(islice(filled, row, None), (row + 1, ""))
+        with self.open() as file, _text(file) as lines:
+            filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+            number, line = next(islice(filled, row, None), (row + 1, ""))
         return UserError(f"{self}, line {number} ({line.strip()[:60]!r}): {problem}.")
 
     def refuse(self, faulty: np.ndarray, problem: str, start: int = 0) -> None:
@@ -107,18 +148,27 @@ class Member:
             raise UserError(f"{self}, line {found + 1} is missing: {problem}.")
 
 
-def _with_plain_commas(data: bytes) -> bytes:
+def _text(file: Any) -> io.TextIOWrapper:
+    return io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace")
+
+
+def _has_decimal_commas(data: bytes) -> bool:
+    """Beside semicolons or tabs, a comma between digits is a decimal mark. The first line tells."""
+    first = re.search(rb"[^\n]*\d[^\n]*", data)
+    return bool(first and re.search(rb"\d *[;\t]", first[0].rstrip(b",; \t\r")))
+
+
+def _with_plain_commas(data: bytes, decimal_commas: bool) -> bytes:
     """Numbers between semicolons, tabs or spaces, or with a separator at the line's end, as plain CSV."""
     data = data.removeprefix(codecs.BOM_UTF8)
     data = re.sub(rb"(?<=\S)[,; \t]+(?=[\r\n]|\Z)", b"", data)
     data = re.sub(rb"(?<![^\r\n])[ \t]+", b"", data)
-    # Beside semicolons or tabs, a comma between digits is a decimal mark.
-    if re.search(rb"\d *[;\t]", data.lstrip().partition(b"\n")[0]):
+    if decimal_commas:
         data = re.sub(rb"(?<=\d),(?=\d)", b".", data)
     return re.sub(rb"[ \t]*[,;][ \t]*| *\t *| +", b",", data).rstrip(b",\r\n")
 
 
-def members(container: Path) -> list[Member]:
+def members(container: Path, streamed: bool = False) -> list[Member]:
     """The files of a zip; or the text files of a folder and its subfolders, two deep as in PyG's `NAME/raw`."""
     if container.is_dir():
         paths = [path for pattern in ("*.txt", "*/*.txt", "*/raw/*.txt") for path in sorted(container.glob(pattern))]
@@ -129,5 +179,5 @@ def members(container: Path) -> list[Member]:
                 found = [Member(container, info.filename, info.file_size) for info in archive.infolist()]
         except zipfile.BadZipFile as error:
             raise UserError(f"{container} is not a whole zip archive.") from error
-    check_bytes(sum(member.size for member in found), container)
+    check_bytes(sum(member.size for member in found), container, streamed)
     return [member for member in found if not PurePosixPath(member.name).name.startswith(".")]  # macOS adds `._*`

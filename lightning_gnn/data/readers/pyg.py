@@ -1,58 +1,67 @@
-"""PyG graphs: a dataset, a list of `Data`, one `Data` or a `Batch`."""
+"""PyG graphs: a dataset, a list of `Data`, one `Data` or a `Batch`. They are read one by one, in one pass."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from lightning_gnn.data.graphset import Annotations, GraphSet, join_pairs, pack_directed
-from lightning_gnn.data.limits import check_sizes
+from lightning_gnn.data.arrays import Spool
+from lightning_gnn.data.graphset import GraphSet, join_pairs, pack_directed
+from lightning_gnn.data.limits import check_size, check_sizes
 from lightning_gnn.data.readers.extras import HINT, read_extras, refuse_as_input
 from lightning_gnn.data.readers.labels import stored_kind
+from lightning_gnn.data.readers.pyg_columns import Columns, Tables, WeightColumn, require_alike
 from lightning_gnn.data.readers.pyg_graph import Faulty, FaultyEdgeIndex, Graph, array, table, unpack
 from lightning_gnn.data.reading import Reading
 from lightning_gnn.targets import Target, read_labels, unlabelled
 from registry.errors import UserError, unknown
 
 PART_NAMES = {"": -1, "train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
-
-Tables = dict[str, np.ndarray]  # a graph's fields of one kind, each [nodes or edges, columns]
+TELLING = 256  # so many graphs tell whether a field describes nodes or edges
 
 
 def read_pyg(source: Any, reading: Reading, target: str | Target | None) -> GraphSet:
     """Integer `x` and `edge_attr` are labels, a column each; other ones, and `reading.fields`, are attributes."""
-    data = _as_list(source)
-    sizes = np.array([graph.num_nodes or 0 for graph in data], dtype=np.int64)
-    check_sizes(sizes)
-    graphs, errors = _unpack_all(data, sizes, reading.format_1)
-    names = sorted({name for graph in graphs.values() for name in graph.fields})
-    node_names, edge_names = _sort_fields(reading.fields, list(graphs.values()), names)
+    survey = _Survey(reading)
+    graphs = survey.sound_graphs(source)
+    first = _first_graphs(graphs) if reading.fields else []
+    node_names, edge_names = _sort_fields(reading.fields, [graph for _, graph in first], sorted(survey.names))
 
-    nodes: dict[int, Tables] = {}
-    edges: dict[int, Tables] = {}
-    for i, graph in list(graphs.items()):
+    nodes, edges, weights = Columns("x", node_names), Columns("edge_attr", edge_names), WeightColumn()
+    pairs, kept = Spool(np.int32), []
+    pairs.append(np.empty((0, 2)))
+    for i, graph in chain(first, graphs):
         try:
-            nodes[i], edges[i] = _tables(graph, ["x", *node_names], ["edge_attr", *edge_names], reading.edge_weights)
+            on_nodes, on_edges = _tables(graph, nodes.names, edges.names, reading.edge_weights)
         except Faulty as fault:
-            errors[i] = str(fault)
-            del graphs[i]
-    sizes, counts = np.zeros_like(sizes), np.zeros_like(sizes)
-    sizes[list(graphs)] = [graph.size for graph in graphs.values()]
-    counts[list(graphs)] = [len(graph.pairs) for graph in graphs.values()]
-    pairs = np.concatenate([np.empty((0, 2), np.int64), *(graph.pairs for graph in graphs.values())])
+            survey.errors[i] = str(fault)
+            continue
+        nodes.append(on_nodes, i)
+        if len(graph.pairs):
+            edges.append(on_edges, i)
+        pairs.append(graph.pairs)
+        weights.append(graph.weights, len(graph.pairs))
+        survey.labels[i] = graph.fields.get("y")  # without its padding
+        kept.append((i, graph.size, len(graph.pairs)))
+    data, names = survey.texts, sorted(survey.names)
+    sizes, counts = np.zeros((2, len(data)), dtype=np.int64)
+    if kept:
+        positions, sizes_kept, counts_kept = np.transpose(kept)
+        sizes[positions], counts[positions] = sizes_kept, counts_kept
+    check_sizes(sizes)
 
-    labels = [graphs[i].fields.get("y") if i in graphs else graph.y for i, graph in enumerate(data)]
-    target, y = unlabelled(len(data)) if target is None or not data else _targets(labels, reading, target)
+    target, y = unlabelled(len(data)) if target is None or not data else _targets(survey.labels, reading, target)
     extras, reading = read_extras(_extra_cells(data, reading, names), "the graphs", reading)
     used = {"x", "edge_attr", "y", reading.id_column, reading.split_column, *reading.fields, *reading.extra_columns}
     return pack_directed(
         sizes,
-        join_pairs(pairs, counts, sizes),
-        _annotations(nodes, "x", node_names, sizes.sum()),
-        _annotations({i: edges[i] for i in graphs if counts[i]}, "edge_attr", edge_names, len(pairs)),
+        join_pairs(pairs.array(), counts, sizes),
+        nodes.annotations(sizes.sum()),
+        edges.annotations(counts.sum()),
         reading,
-        _weights(list(graphs.values())),
-        errors=errors,
+        weights.array(),
+        errors=survey.errors,
         y=y,
         target=target,
         extras=extras,
@@ -62,33 +71,63 @@ def read_pyg(source: Any, reading: Reading, target: str | Target | None) -> Grap
     )
 
 
-def _as_list(source: Any) -> list[Any]:
+class _Survey:
+    """What is kept of every graph that passes, sound or not."""
+
+    def __init__(self, reading: Reading) -> None:
+        self.format_1 = reading.format_1
+        self.text_names = [name for name in (reading.id_column, reading.split_column, *reading.extra_columns) if name]
+        self.labels: list[Any] = []
+        self.texts: list[dict[str, Any]] = []  # the fields that have one value for each graph
+        self.names: set[str] = set()  # of all fields
+        self.errors: dict[int, str] = {}
+
+    def sound_graphs(self, source: Any) -> Iterator[tuple[int, Graph]]:
+        """The graphs that have nodes and sound edges, with their positions."""
+        wrong, right = [], 0
+        for i, data in enumerate(_each(source)):
+            check_size(size := int(data.num_nodes or 0), i)
+            self.labels.append(data.y)
+            self.texts.append({name: data[name] for name in self.text_names if name in data})
+            try:
+                graph = unpack(data, size, matrices=not self.format_1) if size else None
+            except Faulty as fault:
+                self.errors[i] = str(fault)
+                if isinstance(fault, FaultyEdgeIndex) and not self.format_1:
+                    wrong.append(i)
+                continue
+            if graph and graph.size:
+                right += len(graph.pairs) > 2
+                self.names.update(graph.fields)
+                yield i, graph
+        # If most are wrong then so are the rest, which pass only because two edges make a square.
+        if len(wrong) > right and len(wrong) > (count := len(self.labels)) / 4:
+            raise UserError(
+                f"In {len(wrong)} of {count} graphs, first at position {wrong[0]}, {self.errors[wrong[0]]}."
+            )
+
+
+def _each(source: Any) -> Iterator[Any]:
     from torch_geometric.data import Batch, Data, HeteroData
 
     is_collection = isinstance(source, Iterable) or hasattr(source, "__getitem__")
-    graphs: list[Any] = []
     for i, item in enumerate(
         source if is_collection and not isinstance(source, Data | HeteroData | dict) else [source]
     ):
         if not isinstance(item, Data):
             raise UserError(f"Expected a list of PyG `Data` objects, but position {i} is a {type(item).__name__}.")
-        graphs += item.to_data_list() if isinstance(item, Batch) else [item]
-    return graphs
+        yield from item.to_data_list() if isinstance(item, Batch) else [item]
 
 
-def _unpack_all(data: list[Any], sizes: np.ndarray, format_1: bool) -> tuple[dict[int, Graph], dict[int, str]]:
-    """The graphs that have nodes and sound edges, and what is wrong with the others' edges, by position."""
-    graphs, faults = {}, {}
-    for i in np.flatnonzero(sizes).tolist():
-        try:
-            graphs[i] = unpack(data[i], sizes[i], matrices=not format_1)
-        except Faulty as fault:
-            faults[i] = fault
-    # If most are wrong then so are the rest, which pass only because two edges make a square.
-    wrong = [i for i, fault in faults.items() if isinstance(fault, FaultyEdgeIndex) and not format_1]
-    if len(wrong) > sum(len(graph.pairs) > 2 for graph in graphs.values()) and len(wrong) > len(data) / 4:
-        raise UserError(f"In {len(wrong)} of {len(data)} graphs, first at position {wrong[0]}, {faults[wrong[0]]}.")
-    return {i: graph for i, graph in graphs.items() if graph.size}, {i: str(fault) for i, fault in faults.items()}
+def _first_graphs(graphs: Iterator[tuple[int, Graph]]) -> list[tuple[int, Graph]]:
+    """Up to where TELLING of them had edges, and not as many as nodes."""
+    first, telling = [], 0
+    for i, graph in graphs:
+        first.append((i, graph))
+        telling += len(graph.pairs) not in (0, graph.size)
+        if telling == TELLING:
+            break
+    return first
 
 
 def _sort_fields(wanted: list[str], graphs: list[Graph], known: list[str]) -> tuple[list[str], list[str]]:
@@ -125,34 +164,11 @@ def _tables(graph: Graph, node_names: list[str], edge_names: list[str], weighted
     return read(node_names, graph.size), read(edge_names, len(graph.pairs))
 
 
-def _annotations(graphs: dict[int, Tables], main: str, extra: list[str], count: int) -> Annotations:
-    labels, attributes = None, [np.empty((count, 0), dtype=np.float32)]
-    for name in (main, *extra):
-        tables = {i: fields[name] for i, fields in graphs.items() if name in fields}
-        if not tables:
-            continue
-        kinds = {i: f"{t.shape[1]} {'integer' if t.dtype.kind in 'iu' else 'real'} columns" for i, t in tables.items()}
-        _require_alike({i: kinds.get(i, "none") for i in graphs}, name)
-        values = np.concatenate(list(tables.values()))
-        if name == main and values.dtype.kind in "iu":
-            labels = values
-        else:
-            attributes.append(values)
-    return Annotations.of(count, labels, np.hstack(attributes, dtype=np.float32))
-
-
-def _weights(graphs: list[Graph]) -> np.ndarray | None:
-    """[P]. As in PyG, a graph without weights has edges of weight 1."""
-    if all(graph.weights is None for graph in graphs):
-        return None
-    return np.concatenate([np.ones(len(g.pairs)) if g.weights is None else g.weights for g in graphs], dtype=np.float32)
-
-
 def _targets(labels: list[Any], reading: Reading, target: str | Target) -> tuple[Target, np.ndarray]:
     rows = {i: array(y).ravel() for i, y in enumerate(labels) if y is not None}
     if not any(map(len, rows.values())):
         raise UserError("No graph has a label. Each graph needs its class or its values in `y`.")
-    _require_alike({i: f"{len(row)} values" for i, row in rows.items()}, "y")
+    require_alike({i: f"{len(row)} values" for i, row in rows.items()}, "y")
     kind = target.kind if isinstance(target, Target) else target
     if (kind == "classes" or (kind == "auto" and not reading.format_1)) and is_one_hot(rows.values()):
         rows = {i: row.argmax(0, keepdims=True) for i, row in rows.items()}
@@ -189,7 +205,7 @@ def _texts(data: list[Any], name: str, known: list[str], hint: str = "") -> list
     """Each graph's one value in a field, as text."""
     if not any(name in graph for graph in data):
         raise unknown("field", name, known, hint)
-    values = [array(graph[name] if name in graph else "") for graph in data]  # noqa: SIM401 - Data has no `get`
+    values = [array(graph.get(name, "")) for graph in data]
     for i, value in enumerate(values):
         if value.size != 1:
             raise UserError(f"The field `{name}` needs one value per graph, but has {value.size} at position {i}.")
@@ -202,10 +218,3 @@ def _parts(cells: list[str]) -> np.ndarray:
         if word not in PART_NAMES:
             raise UserError(f"The graph at position {i} is in the part {cells[i]!r}. Use train, val or test.")
     return np.array([PART_NAMES[word] for word in words], dtype=np.int8)
-
-
-def _require_alike(kinds: dict[int, str], name: str) -> None:
-    first, usual = next(iter(kinds.items()))
-    for i, kind in kinds.items():
-        if kind != usual:
-            raise UserError(f"The graphs differ in `{name}`: {usual} at position {first}, but {kind} at position {i}.")

@@ -2,12 +2,13 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from lightning_gnn.data.arrays import blockwise, grouped, inverse, joined
 from lightning_gnn.data.graphset import Annotations, GraphSet, pack_directed
 from lightning_gnn.data.limits import MAX_GRAPHS, check_sizes
 from lightning_gnn.data.readers.archives import Member, members
@@ -24,7 +25,7 @@ COLUMN_NAMES = {"graph_labels": "task", "graph_attributes": "graph attribute"}  
 
 def tu_files(container: Path) -> dict[str, Member]:
     """The dataset's files by what they hold: `A`, `graph_labels`, `node_attributes`, ..."""
-    found = members(container)
+    found = members(container, streamed=True)
     prefixes = [member.name.removesuffix(ANCHOR) for member in found if member.name.endswith(ANCHOR)]
     if not prefixes:
         raise UserError(f"{container} holds no TU dataset: there is no NAME_{ANCHOR}.")
@@ -40,10 +41,8 @@ def tu_files(container: Path) -> dict[str, Member]:
 
 def read_tu(container: Path, reading: Reading, target: str | Target | None) -> GraphSet:
     files = tu_files(container)
-    indicator = files["graph_indicator"]
-    owner = indicator.numbers(np.int32, columns=1)[:, 0] - 1  # each node's graph [N]
-    indicator.refuse((owner < 0) | (owner >= MAX_GRAPHS), f"graphs are numbered from 1, up to {MAX_GRAPHS:,}")
-    sizes = np.bincount(owner)
+    owner = joined(_owners(files["graph_indicator"]))  # each node's graph [N]
+    sizes, order = grouped(owner, owner.max(initial=-1) + 1)
     check_sizes(sizes)
     part = _target_file(files, target)
     rows = _label_rows(files.get(part), reading)
@@ -53,18 +52,28 @@ def read_tu(container: Path, reading: Reading, target: str | Target | None) -> G
     target, y = unlabelled(len(sizes)) if target is None else _targets(files, part, rows, len(sizes), reading, target)
     extras, reading, spare = _extras(files, len(sizes), reading)
 
-    pairs = files["A"].numbers(np.int32, columns=2)
-    pairs -= 1
-    files["A"].refuse((pairs < 0) | (pairs >= len(owner)), f"nodes are numbered from 1 to {len(owner):,}")
-    files["A"].refuse(owner[pairs[:, 0]] != owner[pairs[:, 1]], "the edge joins two different graphs")
+    pairs = joined(_pairs(files["A"], owner))
     nodes, edges = _annotations(files, "node", len(owner)), _annotations(files, "edge", len(pairs))
-    if (np.diff(owner) < 0).any():  # bring each graph's nodes together
-        order = owner.argsort(kind="stable")
-        nodes, pairs = nodes.take(order), order.argsort()[pairs]
+    if order is not None:  # bring each graph's nodes together
+        nodes, pairs = nodes.take(order), blockwise(inverse(order).take, pairs)
     used = (*INPUTS, part, "graph_attributes") if extras else (*INPUTS, part)
     others = [file for key, file in files.items() if key not in used and "readme" not in key.lower()]
     unused = [f"the file {Path(file.name).name}" for file in others] + ([] if part == "graph_attributes" else spare)
     return pack_directed(sizes, pairs, nodes, edges, reading, y=y, target=target, unused=unused, extras=extras)
+
+
+def _owners(file: Member) -> Iterator[np.ndarray]:
+    for start, block in file.blocks(np.int32, columns=1):
+        file.refuse((block < 1) | (block > MAX_GRAPHS), f"graphs are numbered from 1, up to {MAX_GRAPHS:,}", start)
+        yield block[:, 0] - 1
+
+
+def _pairs(file: Member, owner: np.ndarray) -> Iterator[np.ndarray]:
+    for start, pairs in file.blocks(np.int32, columns=2):
+        file.refuse((pairs < 1) | (pairs > len(owner)), f"nodes are numbered from 1 to {len(owner):,}", start)
+        pairs -= 1
+        file.refuse(owner.take(pairs[:, 0]) != owner.take(pairs[:, 1]), "the edge joins two different graphs", start)
+        yield pairs
 
 
 def _target_file(files: dict[str, Member], target: str | Target | None) -> str:

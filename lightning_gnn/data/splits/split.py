@@ -100,7 +100,7 @@ def _given(
         raise UserError("Only OGB's datasets have an official split. Use random, kfold, scaffold or a JSON file.")
     if graphs.parts is None:
         raise UserError("--data.split_column needs a table of molecules, or PyG graphs with such a field.")
-    description = "official scaffold split" if kind == "official" else f"as in {graphs.reading.split_column}"
+    description = f"official {graphs.official} split" if kind == "official" else f"as in {graphs.reading.split_column}"
     parts = graphs.parts.copy()
     if VAL not in parts[usable] and TRAIN in parts[usable]:
         ids = rng.permutation(np.flatnonzero(usable & (parts == TRAIN)))
