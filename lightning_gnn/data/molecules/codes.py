@@ -69,9 +69,7 @@ def _read(text: str, reading: Reading, lenient: bool) -> tuple[str, Molecule, bo
         raise Unreadable(f"{text[:80]!r} is not a valid SMILES" if text else "the SMILES is empty")
     smiles, changed = text, False
     if not as_written(reading):
-        smiles, changed = canonical(molecule, reading.standardize, axes=reading.featurizer == "rdkit")
-        # The graph comes from the canonical SMILES alone, so that nothing of the spelling is left in it.
-        molecule = molecule if smiles == text else parse(smiles)
+        smiles, molecule, changed = canonical(molecule, text, reading.standardize, axes=reading.featurizer == "rdkit")
         if molecule is None:
             raise Unreadable(f"RDKit cannot read {text[:80]!r} again after writing it")
     return smiles, FEATURIZERS[reading.featurizer].describe(molecule, smiles), changed

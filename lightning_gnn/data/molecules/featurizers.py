@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -31,31 +32,21 @@ class RDKitFeatures:
         stereo = any(mark in smiles for mark in "@/\\|")
         if stereo:
             _label_stereo(molecule)
-        atoms = [
-            (
-                atom.GetAtomicNum(),
-                _cip_code(atom) if stereo else 0,
-                atom.GetTotalDegree(),
-                atom.GetFormalCharge(),
-                atom.GetTotalNumHs(),
-                atom.GetNumRadicalElectrons(),
-                atom.GetHybridization(),
-                atom.GetIsAromatic(),
-                atom.IsInRing(),
-            )
-            for atom in _atoms(molecule)
-        ]
-        bonds = [
-            (
-                bond.GetBeginAtomIdx(),
-                bond.GetEndAtomIdx(),
-                bond.GetBondType(),
-                _cip_code(bond) if stereo else 0,
-                bond.GetIsConjugated(),
-            )
-            for bond in _bonds(molecule)
-        ]
-        return _arrays(atoms, bonds)
+        chem, configuration = rdkit(), _cip_code if stereo else None
+        atom, bond = chem.Atom, chem.Bond
+        of_atoms = (
+            atom.GetAtomicNum,
+            configuration,
+            atom.GetTotalDegree,
+            atom.GetFormalCharge,
+            atom.GetTotalNumHs,
+            atom.GetNumRadicalElectrons,
+            atom.GetHybridization,
+            atom.GetIsAromatic,
+            atom.IsInRing,
+        )
+        of_bonds = bond.GetBeginAtomIdx, bond.GetEndAtomIdx, bond.GetBondType, configuration, bond.GetIsConjugated
+        return _table(list(_atoms(molecule)), of_atoms, np.int16), _table(list(_bonds(molecule)), of_bonds, np.int32)
 
     @staticmethod
     def columns() -> tuple[Columns, Columns]:
@@ -132,6 +123,12 @@ def _atoms(molecule: Mol) -> Any:
 
 def _bonds(molecule: Mol) -> Any:
     return map(molecule.GetBondWithIdx, range(molecule.GetNumBonds()))
+
+
+def _table(parts: list[Any], columns: tuple[Callable[[Any], int] | None, ...], dtype: type) -> np.ndarray:
+    """[len(parts), len(columns)], with zeros for None. Column by column, no loop runs in Python."""
+    values = chain.from_iterable(map(column, parts) if column else repeat(0, len(parts)) for column in columns)
+    return np.fromiter(values, dtype, len(parts) * len(columns)).reshape(len(columns), -1).T
 
 
 def _arrays(atoms: list[Any], bonds: list[Any]) -> Molecule:

@@ -41,24 +41,32 @@ def parse_unmapped(smiles: str) -> Mol | None:
     return molecule
 
 
-def canonical(molecule: Mol, standardize: bool, axes: bool = True) -> tuple[str, bool]:
-    """The one SMILES of a molecule, or of its parent, and whether the parent is another structure.
+def canonical(molecule: Mol, text: str, standardize: bool, axes: bool = True) -> tuple[str, Mol | None, bool]:
+    """The one SMILES of the molecule read from `text`, or of its parent; its molecule; and whether the parent differs.
 
-    With `axes`, an atropisomer is written as a CXSMILES that keeps its twist.
+    The molecule comes from that SMILES alone, so that nothing of the spelling is left in it. With `axes`, an
+    atropisomer is written as a CXSMILES that keeps its twist.
     """
     if molecule.GetNumAtoms() > MAX_ATOMS:
         raise Unreadable(f"the molecule has {molecule.GetNumAtoms():,} atoms, past the limit of {MAX_ATOMS:,}")
     smiles = _write(molecule, axes)
-    if not standardize:
-        return smiles, False
-    parent = molecule
+    parent = _parent(molecule, smiles) if standardize else molecule
+    standard = smiles if parent is molecule else _write(parent, axes)
+    if standard == smiles == text:
+        return text, molecule, False
+    parsed = parse(standard)
+    # Writing an edited molecule once more drops the stereo marks that the edit made meaningless.
+    if parent is not molecule and parsed is not None and (again := _write(parsed, axes)) != standard:
+        standard, parsed = again, parse(again)
+    return standard, parsed, standard != smiles
+
+
+def _parent(molecule: Mol, smiles: str) -> Mol:
     if "[H]" in smiles:  # RDKit keeps the hydrogen of an imine if it is drawn as E or Z
         options = rdkit().RemoveHsParameters()
         options.removeDefiningBondStereo = True
-        parent = rdkit().RemoveHs(parent, options)
-    parent = parents()(parent)
-    standard = smiles if parent is molecule else _rewrite(parent, axes)
-    return standard, standard != smiles
+        molecule = rdkit().RemoveHs(molecule, options)
+    return parents()(molecule)
 
 
 def _write(molecule: Mol, axes: bool) -> str:
@@ -67,13 +75,6 @@ def _write(molecule: Mol, axes: bool) -> str:
         return min(_write(image, axes) for image in _mirror_images(molecule))
     fields = chem.CXSmilesFields.CX_BOND_ATROPISOMER if axes else chem.CXSmilesFields.CX_NONE
     return chem.MolToCXSmiles(molecule, chem.SmilesWriteParams(), fields)
-
-
-def _rewrite(molecule: Mol, axes: bool) -> str:
-    """The SMILES of an edited molecule. Parsing it again drops the stereo marks that the edit made meaningless."""
-    smiles = _write(molecule, axes)
-    parsed = parse(smiles)
-    return smiles if parsed is None else _write(parsed, axes)
 
 
 def _mirror_images(molecule: Mol) -> Iterator[Mol]:

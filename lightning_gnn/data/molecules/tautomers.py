@@ -20,6 +20,7 @@ class Tautomers:
     def __init__(self) -> None:
         self.chem = rdkit()
         self.amidine = self.chem.MolFromSmarts(AMIDINE)
+        self.imine, self.pyrrole = map(self.chem.MolFromSmarts, ("[NX2+0]=[CX3]-N", "[nH+0]"))
         self.azoles = [(self.chem.MolFromSmarts(pattern), position) for pattern, position in AZOLES]
 
     def __call__(self, molecule: Mol) -> Mol:
@@ -56,11 +57,14 @@ class Tautomers:
         """The nitrogens to choose from: for each amidine by its carbon, and for each azole by its NH."""
         amidines: dict[int, set[int]] = {}
         azoles: dict[int, set[int]] = {}
-        for carbon, nitrogen in molecule.GetSubstructMatches(self.amidine):
-            amidines.setdefault(carbon, set()).add(nitrogen)
-        for pattern, position in self.azoles:
-            for match in molecule.GetSubstructMatches(pattern, uniquify=False):
-                azoles.setdefault(match[0], {match[0]}).add(match[position])
+        # Recursive patterns are slow, so a plain part of each goes first.
+        if molecule.HasSubstructMatch(self.imine):
+            for carbon, nitrogen in molecule.GetSubstructMatches(self.amidine):
+                amidines.setdefault(carbon, set()).add(nitrogen)
+        if molecule.HasSubstructMatch(self.pyrrole):
+            for pattern, position in self.azoles:
+                for match in molecule.GetSubstructMatches(pattern, uniquify=False):
+                    azoles.setdefault(match[0], {match[0]}).add(match[position])
         return {carbon: found for carbon, found in amidines.items() if len(found) > 1}, azoles
 
     def _remove_mobile_parts(self, molecule: Mol, amidines: dict[int, set[int]], azoles: dict[int, set[int]]) -> None:
