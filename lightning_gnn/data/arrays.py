@@ -6,7 +6,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -82,6 +82,25 @@ def blocks_of(values: np.ndarray) -> Iterator[np.ndarray]:
 def blockwise(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
     """`function(values)`, for a function that treats each row by itself."""
     return joined(map(function, blocks_of(values)))
+
+
+def map_of(values: np.ndarray) -> mmap.mmap | None:
+    """The map in which an array lies, if there is one."""
+    owner: Any = values
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.obj if isinstance(owner, memoryview) else owner.base
+    return owner if isinstance(owner, mmap.mmap) else None
+
+
+def prefetch(values: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> None:
+    """Ask the disk for these ranges of rows all at once. Page faults would take turns, and each read far more."""
+    if (mapped := map_of(values)) is None or not hasattr(mmap, "MADV_WILLNEED"):
+        return
+    offset = values.ctypes.data - np.frombuffer(mapped, np.uint8).ctypes.data
+    firsts, stops = offset + np.stack([starts, ends])[:, ends > starts] * values.strides[0]
+    firsts -= firsts % mmap.PAGESIZE
+    for first, length in zip(firsts.tolist(), (stops - firsts).tolist(), strict=True):
+        mapped.madvise(mmap.MADV_WILLNEED, first, length)
 
 
 def pointers(counts: np.ndarray) -> np.ndarray:

@@ -77,6 +77,7 @@ class GraphLoader:
 
     def collate(self, ids: np.ndarray, weight: float = 1.0) -> Batch:
         data = self.graphset
+        self._inputs.prefetch(ids)
         sizes, edge_counts, edge_starts = data.sizes[ids], self._edge_counts[ids], data.edge_ptr[ids]
         nodes, shifts = _spans(data.node_ptr[ids], sizes)
         degrees = data.degrees.take(nodes)

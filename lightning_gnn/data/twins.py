@@ -24,7 +24,8 @@ CHUNK = 2**17  # nodes, edges and attributes at a time, which fit in the process
 def graph_digests(graphs: "GraphSet") -> np.ndarray:
     """int64 [G]."""
     hash_nodes, hash_edges = RowHasher(graphs.nodes), RowHasher(graphs.edges)
-    work = graphs.node_ptr * (1 + graphs.nodes.attributes.shape[1]) + graphs.edge_ptr
+    work = graphs.node_ptr * (1 + graphs.nodes.attributes.shape[1])
+    work += graphs.edge_ptr * (1 + graphs.edges.attributes.shape[1])
     starts = np.unique(work[:-1] // CHUNK, return_index=True)[1]
     digests = np.zeros(len(graphs), dtype=np.uint64)
     for first, end in pairwise([*starts, len(graphs)]):

@@ -1,5 +1,6 @@
 """An ensemble's passes over whole datasets: fitting what rests on subtree counts, and finding the domain."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,43 @@ from lightning_gnn.nn.ensemble import Ensemble
 from lightning_gnn.targets.metrics import Scorer
 from lightning_gnn.training.epoch import Evaluation
 from lightning_gnn.training.objective import named
+from lightning_gnn.training.sample import costs
+from registry.errors import UserError
 
 NODES = 2**15  # at a time
+MOST_NODES = 2**21  # in the graphs that are counted, which bounds the memory, the checkpoint and each prediction's time
 
 
 def prepare(ensemble: Ensemble, label: SubtreeLabeller, data: GraphDataModule, seed: int) -> None:
     """Choose the embedded labels on the training graphs, and fit the count models on the validation graphs too."""
     if not ensemble.embeds and ensemble.counts is None:
         return
-    train, loader = data.split.train, data.train_dataloader()
-    ids = np.concatenate([train, data.split.val])
+    train, val = _sample(data, seed)
+    if (count := len(train) + len(val)) < (whole := len(data.split.train) + len(data.split.val)):
+        data.summary["Subtrees"] = f"counted in a random {count:,} of the {whole:,} training and validation graphs"
+    try:
+        _fit(ensemble, label, data, train, val, seed)
+    except MemoryError as error:
+        raise UserError(
+            f"There is not enough memory for the subtree counts of {count:,} graphs. One network needs none with "
+            "--model.members 1 --model.calibrate false."
+        ) from error
+
+
+def _sample(data: GraphDataModule, seed: int) -> list[np.ndarray]:
+    """The training and the validation graphs; or, if they have over MOST_NODES nodes, an equal share of each."""
+    parts, rng = [data.split.train, data.split.val], np.random.default_rng(seed)
+    share = MOST_NODES / sum(data.graphs.sizes[ids].sum() for ids in parts)
+    if share >= 1:
+        return parts
+    return [np.sort(rng.permutation(ids)[: math.ceil(share * len(ids))]) for ids in parts]
+
+
+def _fit(
+    ensemble: Ensemble, label: SubtreeLabeller, data: GraphDataModule, train: np.ndarray, val: np.ndarray, seed: int
+) -> None:
+    loader = data.train_dataloader()
+    ids = np.concatenate([train, val])
     counts = Counts.join([_count(label, batch) for batch in _batches(loader, ids)])
     if ensemble.embeds:  # a label's first occurrence in a graph is the token of the same number
         tokens, graphs = np.unique(counts.tokens[: counts.sizes[: len(train)].sum()], return_counts=True)
@@ -63,7 +91,7 @@ def member_scores(ensemble: Ensemble, score: Scorer, found: Evaluation) -> dict[
 
 def _batches(loader: GraphLoader, ids: np.ndarray) -> "map[Batch]":
     """All of `ids` in order, on every rank."""
-    starts = np.unique(loader.graphset.sizes[ids].cumsum() // NODES, return_index=True)[1]
+    starts = np.unique(costs(loader.graphset, ids).cumsum() // NODES, return_index=True)[1]
     return map(loader.collate, np.split(ids, starts[1:]) if len(ids) else [])
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_gnn.data.arrays import prefetch
 from lightning_gnn.data.edges import counted
 from lightning_gnn.data.features.annotations import Encoder, Encoding
 from lightning_gnn.data.features.clustering import Clustering
@@ -24,6 +25,7 @@ from registry.errors import UserError
 
 STRUCTURAL: dict[str, Any] = {kind.option: kind for kind in (Degree, Clustering, RandomWalk, Laplacian)}
 OPTIONS = (*STRUCTURAL, "attributes", "labels")
+PREFETCHED = 2**30  # bytes; fewer are likely to stay in the page cache, where prefetching only takes time
 
 
 @dataclass(frozen=True)
@@ -183,6 +185,23 @@ class Inputs:
         self._weight_column = self._edge_weight = None
         if features.weights:
             self._weight_column, self._edge_weight = features.weights.applied(graphs)
+        on_nodes = [graphs.degrees, graphs.nodes.labels, graphs.nodes.attributes]
+        on_nodes += [values for _, _, values in self._structure if values is not graphs.degrees]
+        on_edges = [
+            graphs.neighbours,
+            graphs.edges.labels,
+            graphs.edges.attributes,
+            self._weight_column,
+            self._edge_weight,
+        ]
+        arrays = [(values, graphs.node_ptr) for values in on_nodes if values.size]
+        arrays += [(values, graphs.edge_ptr) for values in on_edges if values is not None and values.size]
+        self._prefetched = arrays if sum(values.nbytes for values, _ in arrays) > PREFETCHED else []
+
+    def prefetch(self, ids: np.ndarray) -> None:
+        """Start to read all that a batch of the graphs at `ids` needs."""
+        for values, ptr in self._prefetched:
+            prefetch(values, ptr[ids], ptr[ids + 1])
 
     def x(self, nodes: np.ndarray) -> Tensor:
         """[n, width]."""
