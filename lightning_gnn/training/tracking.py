@@ -47,6 +47,8 @@ def start_wandb(folder: Path, run_id: str | None = None, **options: Any) -> Tole
         silent=True,
         console="off",
     )
+    # W&B reads its variables once, and a comparison's worker names run after run.
+    options = {"name": os.environ.get("WANDB_NAME") or None} | options
 
     def start(mode: str) -> TolerantLogger:
         project = os.environ.get("WANDB_PROJECT", "lightning-gnn")

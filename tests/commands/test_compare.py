@@ -1,21 +1,24 @@
+import os
 import shutil
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import torch
 import yaml
+from distributed import Client
 
 from lightning_gnn import RunConfig
 from lightning_gnn.report import paper
-from lightning_gnn.runs.compare import workers
+from lightning_gnn.runs.compare import cluster, workers
+from lightning_gnn.runs.compare.comparison import Comparison
 from lightning_gnn.runs.compare.memory import PeakMemory
-from lightning_gnn.runs.compare.plan import Comparison, notes, plan
+from lightning_gnn.runs.compare.plan import plan
+from lightning_gnn.runs.compare.results import result_path
 from lightning_gnn.runs.compare.statistics import corrected_interval
-from lightning_gnn.runs.compare.workers import result_path
 from lightning_gnn.runs.layers import CONFIGS, read_config
 from registry import POOLS
 from registry.errors import UserError
@@ -47,7 +50,7 @@ def digests(content, **overrides):
 def test_a_comparison_pairs_chooses_on_validation_data_and_resumes(dataset, capsys):
     Path("trial.yaml").write_text(yaml.safe_dump(comparison(dataset), sort_keys=False))
     cli("compare", "--config=trial.yaml", "--workers=1", NO_LOGGER)
-    folder, runs = Path("runs/compare/trial"), plan(Comparison.read(comparison(dataset)), {})
+    folder, runs = Path("runs/compare/trial"), list(plan(Comparison.read(comparison(dataset)), {}))
     scores, summary = pd.read_csv(folder / "runs.csv"), pd.read_csv(folder / "summary.csv").set_index("variant")
     assert len(list(folder.glob("runs/*"))) == 8  # the ensemble's first member is the plain run
 
@@ -74,13 +77,27 @@ def test_a_comparison_pairs_chooses_on_validation_data_and_resumes(dataset, caps
     assert f"| {tuned.settings.iloc[0]} |" in (folder / "table.md").read_text()
     assert sys.platform != "linux" or summary.peak_memory_mb.between(100, 10_000).all()
 
-    interrupted = result_path(folder, runs[0])
-    interrupted.unlink()
+    assert [path.name for path in folder.glob("best/*")] == ["toy-_tuned__i_.yaml"]
+
+    interrupted = [result_path(folder, run) for run in runs[:2]]
+    for path in interrupted:
+        path.unlink()
     others = {path: path.stat().st_mtime_ns for path in folder.glob("runs/*/result.json")}
-    cli("compare", "--config=trial.yaml")
+    cli("compare", "--config=trial.yaml", "--workers=1")
     assert {path: path.stat().st_mtime_ns for path in others} == others
     assert pd.read_csv(folder / "runs.csv").test.tolist() == scores.test.tolist()
-    assert [run.run_group for place in (folder, interrupted.parent) for run in records(place, "run")] == ["trial"] * 2
+    logged = [run for place in (folder, *(path.parent for path in interrupted)) for run in records(place, "run")]
+    assert [run.run_group for run in logged] == ["trial"] * 3
+    assert [run.display_name for run in logged[1:]] == [f"toy {run.variant} {run.digest[:6]}" for run in runs[:2]]
+
+
+def test_the_local_cluster_listens_on_loopback_and_only_to_its_own_key():
+    with cluster.local(1) as client:
+        processes = [psutil.Process(), *map(psutil.Process, client.run(os.getpid).values())]
+        sockets = [each for process in processes for each in process.net_connections()]
+        assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
+        with pytest.raises(OSError):
+            Client(client.scheduler.address.replace("tls:", "tcp:"), timeout=0.3)
 
 
 def test_failed_runs_are_reported_and_cost_no_others(dataset, own_pools):
@@ -96,6 +113,7 @@ def test_failed_runs_are_reported_and_cost_no_others(dataset, own_pools):
     message = refusal(
         "compare", "--config=trial.yaml", "--plugins=[blend.py]", "--workers=1", "--run_dir=out", NO_LOGGER
     )
+    assert "2 runs failed" in message
     assert "dies, seed 0, fold 0: its process died" in message
     assert "diverges, seed 0, fold 0: The loss is not finite" in message
     assert pd.read_csv("out/summary.csv").variant.tolist() == ["works"]
@@ -123,6 +141,15 @@ def test_a_change_invalidates_just_the_runs_that_it_affects(dataset, own_pools):
         ({"baseline": "plane"}, "Did you mean plain"),
         ({"seed": 3}, "Did you mean seeds"),
         ({"folds": 0}, "folds"),
+        ({"files": ["lost.csv"]}, "lost.csv, which does not exist"),
+        ({"search": {"trails": 3}}, "search.trails"),
+        ({"variants": {"a": {"model.lr": {"min": 1, "max": 2}}}}, "model.lr belongs under `candidates`"),
+        ({"variants": {"a": {"candidates": {"model.lr": {"min": 2, "max": 1}}}}}, "`min` below its `max`"),
+        ({"variants": {"a": {"candidates": {"model.lr": {"min": 1, "max": 2, "logg": True}}}}}, "`logg`"),
+        ({"variants": {"a": {"candidates": {"model.lr": {"values": []}}}}}, "model.lr, `values`"),
+        ({"variants": {"a": {"candidates": {"model.backbone.dropout": {"min": 0, "max": 2}}}}}, "dropout"),
+        ({"variants": {"a": {"candidates": {"model.pool": {"values": ["topk", "tpok"]}}}}}, "Did you mean topk"),
+        ({"variants": {"a": {"candidates": {"data.split_seed": {"min": 0, "max": 9}}}}}, "same splits"),
         ({"options": {"data.split": "all"}}, "needs test graphs"),
     ],
 )
@@ -161,7 +188,7 @@ def test_a_pool_that_returns_zeros_scores_at_chance_in_the_manuals_comparison(ow
 
 def planned(dataset, variants, **changes):
     trials = plan(Comparison.read(comparison(dataset, variants=variants, folds=None, seeds=1, **changes)), {})
-    return {trial.variant: trial.config.options() for trial in trials}, " ".join(notes(trials))
+    return {trial.variant: trial.config.options() for trial in trials}, " ".join(trials.notes())
 
 
 def test_controls_are_the_baseline_with_another_pool(dataset):
@@ -196,7 +223,8 @@ def test_a_variant_may_read_the_data_otherwise_if_the_splits_stay(monkeypatch):
     rows = [f"{'C' * n}O{salt},{n},{n % 2}\n" for n in range(1, 30) for salt in ("", ".Cl")]
     Path("m.csv").write_text("smiles,temperature,label\n" + "".join(rows))
     content = comparison("m.csv", variants={"a": {}, "b": {"data.extra_columns": "temperature"}}, folds=None, seeds=1)
-    assert workers._train(plan(Comparison.read(content), {"trainer.logger": False})[1], Path.cwd(), slot=0) is None
+    _, with_temperature = plan(Comparison.read(content), {"trainer.logger": False})
+    assert workers._train(with_temperature, Path.cwd(), slot=0) is None
     with pytest.raises(UserError, match=r"'b' .* gets other splits"):
         planned("m.csv", {"a": {}, "b": {"data.standardize": False}})
 
@@ -247,7 +275,7 @@ def test_every_variant_of_a_shipped_comparison_trains(path, dataset, monkeypatch
     content = yaml.safe_load(path.read_text()) | {"seeds": 1, "folds": None}
     brief = {"data.dataset": str(dataset), "data.split": "random", "trainer.max_epochs": 1, "trainer.logger": False}
     runs = plan(Comparison.read(content), brief)
-    assert {(run.dataset, run.variant) for run in runs if not run.is_control} == {
+    assert {(run.dataset, run.variant) for run in runs} >= {
         (d, v) for d in content["datasets"] for v in content["variants"]
     }
     for run in {run.digest: run for run in runs}.values():
@@ -257,8 +285,13 @@ def test_every_variant_of_a_shipped_comparison_trains(path, dataset, monkeypatch
 
 def test_a_comparison_held_to_the_cpu_gets_no_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    runs = [SimpleNamespace(config=RunConfig.of(options)) for options in ({}, {"trainer.accelerator": "cpu"})]
-    assert [workers._gpus(run) for run in runs] == [2, 0]
+    assert [workers.gpus(RunConfig.of(options)) for options in ({}, {"trainer.accelerator": "cpu"})] == [2, 0]
+
+
+def test_workers_take_different_gpus_and_a_dead_ones_is_taken_again():
+    first, second = workers._slot.__wrapped__(), workers._slot.__wrapped__()
+    first[1].release()
+    assert (first[0], second[0], workers._slot.__wrapped__()[0]) == (0, 1, 0)
 
 
 @pytest.mark.parametrize(
@@ -276,4 +309,4 @@ def test_a_recommended_config_is_a_candidate_that_was_measured(config, compariso
     local = {"data.dataset": str(dataset), "data.split": "random"}
     measured = Comparison.read(read_config(comparison, "compare") | {"seeds": 1, "folds": None})
     measured.keep_datasets([read_config(config)["data"]["dataset"]])
-    assert RunConfig.of(config, local) == plan(measured, local)[candidate].config
+    assert RunConfig.of(config, local) == list(plan(measured, local))[candidate].config

@@ -10,6 +10,7 @@ import torch
 import yaml
 
 from lightning_gnn.runs.layers import CONFIGS
+from tests.commands.test_processes import loopback  # noqa: F401  (a fixture)
 from tests.helpers import ROOT, SMALL, blocks, cli, finish, read_json, resolved, start
 from tests.wandb_stand_in import StandIn, offline_records, values
 
@@ -82,20 +83,39 @@ def test_the_real_agent_sweeps_the_manuals_plugin():
     assert torch.load(checkpoint)["hyper_parameters"]["pool"] == {"name": "contrast", "nodes": 8}
 
 
-def test_the_real_agent_runs_a_shipped_sweep(dataset):
+WITNESS = """
+import json
+from pathlib import Path
+
+from lightning import Callback
+
+
+class Options(Callback):
+    def on_train_start(self, trainer, model):
+        seen = [trainer.world_size, trainer.max_epochs, trainer.datamodule.options["dataset"], dict(model.hparams)]
+        Path(f"rank{trainer.global_rank}.json").write_text(json.dumps(seen))
+"""
+
+
+def test_the_real_agent_runs_a_shipped_sweep_and_both_ranks_get_a_trials_options(dataset):
+    Path("witness.py").write_text(WITNESS)
+    two_ranks = {"trainer.devices": 2, "trainer.accelerator": "cpu", "trainer.callbacks": "witness.Options"}
     small = {
         "data.dataset": str(dataset),
         "trainer.max_epochs": 2.0,
         "patience": None,
         "model.backbone.readout": ["max"],
     }
-    trials = [small | {"model.pool.ratio": 0.5, "model.pool": "topk"}, small | {"model.prune.task_gradient": True}]
+    topk = {"model.pool.ratio": 0.5, "model.pool": "topk"}
+    trials = [small | topk | two_ranks, small | {"model.prune.task_gradient": True}]
     server = sweep_and_run(CONFIGS / "sweeps/pools.yaml", trials)
 
     folders = sorted(Path("runs").iterdir())
     first, second = (torch.load(folder / "best.ckpt")["hyper_parameters"] for folder in folders)
     assert (first["pool"], first["backbone"]["readout"]) == ({"name": "topk", "ratio": 0.5}, ["max"])
     assert second["prune"]["task_gradient"] is True
+    assert read_json("rank0.json") == read_json("rank1.json") == [2, 2, str(dataset), json.loads(json.dumps(first))]
+    assert sorted(server.rows) == ["trial0", "trial1"]
     metric = yaml.safe_load(server.sweep)["metric"]["name"]
     for number, folder in enumerate(folders):
         reported = [row[metric] for row in server.rows[f"trial{number}"] if metric in row]

@@ -4,9 +4,9 @@ import ast
 import hashlib
 import inspect
 import json
+import site
 import sys
-import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.metadata import packages_distributions, version
 from importlib.util import find_spec
@@ -19,9 +19,11 @@ from lightning_gnn.runs.config import RunConfig
 from lightning_gnn.runs.layers import NAMED
 
 _NO_EFFECT = ("explain.", "plugins", "trainer.logger", "trainer.enable_progress_bar", "trainer.devices")
+_NO_EFFECT += ("model.compile",)
 _IN_DATA_DIGEST = ("data.dataset", "data.split")
 OURS = {"lightning_gnn": Path(__file__).parents[2], "registry": Path(inspect.getfile(registry)).parent}
 _LIBRARIES = ("torch", "torch_geometric", "lightning", "numpy")
+_INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
 
 
 def digest(*parts: Any) -> str:
@@ -37,31 +39,64 @@ def of_data(data: GraphDataModule) -> str:
     return digest(data.fingerprint, data.split.to_dict())
 
 
-def of_code(config: RunConfig) -> str:
+def of_package() -> dict[Path, str]:
+    """The hash of each of this package's files."""
+    return {path: _hash(path) for path in _our_files()}
+
+
+def of_code(config: RunConfig, hashes: dict[Path, str]) -> str:
     """Of this package, of a first stage's checkpoint, and of the plugins that the run uses, with all that they import.
 
-    So editing a plugin does not outdate the built-in parts that it is compared with.
+    So editing a plugin does not outdate the built-in parts that it is compared with. A file is read only if `hashes`
+    lacks it, and is then added there.
     """
     options = config.options()
     parts = [kind[options[key]] for key, kind in NAMED.items() if options.get(key) in kind]
     parts += [registry.METRICS.choose(spec).component for spec in config.model["metrics"]]
-    files = {path for folder in OURS.values() for path in folder.rglob("*.py")}
-    waiting = {Path(inspect.getfile(part)) for part in parts} - files
-    if waiting:  # one plugin may set up what another uses
-        waiting |= {path for name in config.plugins for path in _package_files(name)}
-        waiting |= {path for part in parts for path in _package_files(part.__module__.partition(".")[0])} - files
-    libraries = set(_LIBRARIES)
-    while waiting:
-        files.add(path := waiting.pop())
-        for name in set(_imports(path)) - sys.stdlib_module_names - OURS.keys():
-            found = _package_files(name)
-            installed = any(file.is_relative_to(sysconfig.get_path("purelib")) for file in found[:1])
-            libraries |= {name} if installed else set()
-            waiting |= set() if installed else set(found) - files
-    files |= {Path(name) for name in [config.model.get("pretrained")] if name}
-    return digest(
-        sorted(hashlib.sha256(path.read_bytes()).hexdigest() for path in files), _versions(frozenset(libraries))
-    )
+    ours = _our_files()
+    used = {Path(inspect.getfile(part)) for part in parts} - ours
+    if used:  # one plugin may set up what another uses
+        used |= {path for name in config.plugins for path in _package_files(name)}
+        used |= {path for part in parts for path in _package_files(part.__module__.partition(".")[0])} - ours
+    files, libraries, _ = _with_imports(used)
+    files |= ours | {Path(name).expanduser() for name in [config.model.get("pretrained")] if name}
+    hashes |= {path: _hash(path) for path in files - hashes.keys()}
+    return digest(sorted(hashes[path] for path in files), _versions(frozenset({*_LIBRARIES, *libraries})))
+
+
+def plugin_sources(plugins: list[str]) -> tuple[set[Path], set[Path]]:
+    """The files of the plugins and of what they import, unless it is installed; and the folders they import from."""
+    modules = {name.partition(".")[0] for name in plugins if not name.endswith(".py")}
+    files = {path for name in plugins if name.endswith(".py") for path in _package_files(name)}
+    files, _, modules = _with_imports(files, modules)
+    specs = filter(None, map(find_spec, modules))
+    places = [place for spec in specs for place in spec.submodule_search_locations or [str(spec.origin)]]
+    return files, {Path(place).parent for place in places}
+
+
+def _with_imports(start: set[Path], names: Iterable[str] = ()) -> tuple[set[Path], set[str], set[str]]:
+    """The source that `start` and `names` lead to, and the packages on the way: the installed ones, and the others."""
+    files, libraries, modules = set(start), set(), set()
+    waiting, seen = {*names, *(name for path in start for name in _imports(path))}, {*sys.stdlib_module_names, *OURS}
+    while waiting := waiting - seen:
+        seen.add(name := waiting.pop())
+        if not (found := _package_files(name)):
+            continue
+        if any(found[0].is_relative_to(folder) for folder in _INSTALLED):
+            libraries.add(name)
+        else:
+            modules.add(name)
+            waiting |= {imported for path in set(found) - files for imported in _imports(path)}
+            files |= set(found)
+    return files, libraries, modules
+
+
+def _our_files() -> set[Path]:
+    return {path for folder in OURS.values() for path in folder.rglob("*.py")}
+
+
+def _hash(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def _imports(path: Path) -> Iterator[str]:
@@ -76,7 +111,7 @@ def _imports(path: Path) -> Iterator[str]:
 def _package_files(name: str) -> list[Path]:
     """The source of a plugin's file, of a module, or of a whole package."""
     if name.endswith(".py"):
-        return [Path(name)]
+        return [Path(name).expanduser().resolve()]
     spec = find_spec(name) if name != "__main__" else None
     if spec and spec.submodule_search_locations:
         return [path for folder in spec.submodule_search_locations for path in Path(folder).rglob("*.py")]

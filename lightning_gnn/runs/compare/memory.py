@@ -1,14 +1,28 @@
-"""The peak memory of one run, in a process that trains many."""
+"""Memory in a process that trains many runs: its allocator, and each run's peak."""
 
 import ctypes
 import gc
+import os
 import re
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import torch
 
 MEGABYTE = 10**6
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's
+
+
+@cache
+def prepare_process() -> None:
+    gc.collect()
+    gc.freeze()  # or the collection before each run would go through all the libraries
+    # Dask sets this for its workers. It makes glibc map fresh pages for each tensor, and training much slower.
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ:
+        with suppress(OSError, AttributeError):  # these are the values that glibc would grow to by itself
+            ctypes.CDLL("libc.so.6").mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+            ctypes.CDLL("libc.so.6").mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
 
 
 class PeakMemory:

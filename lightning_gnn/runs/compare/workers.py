@@ -1,121 +1,95 @@
-"""Long-lived processes that train one run at a time each, on one core or GPU."""
+"""What a worker does with one run: train it on one core or GPU, and write its result."""
 
-import multiprocessing
+import itertools
 import os
-import queue
 import shutil
-import signal
-import threading
+import socket
 import traceback
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
-from concurrent.futures.process import BrokenProcessPool
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
+import lightning
 import torch
-from filelock import FileLock, Timeout
-from tqdm import tqdm
+from filelock import BaseFileLock, FileLock, Timeout
+from lightning import Callback
 
+from lightning_gnn.data.folder import cache_folder
 from lightning_gnn.files import write_json
 from lightning_gnn.runs.compare import digests
-from lightning_gnn.runs.compare.memory import PeakMemory
-from lightning_gnn.runs.compare.plan import Trial
+from lightning_gnn.runs.compare.memory import PeakMemory, prepare_process
+from lightning_gnn.runs.compare.results import Result, result_path
+from lightning_gnn.runs.compare.stopping import MedianStopping, StopIfCancelled
+from lightning_gnn.runs.compare.variants import Trial
+from lightning_gnn.runs.config import RunConfig
 from lightning_gnn.runs.run import Run
 from registry.errors import UserError
 
-
-def result_path(folder: Path, trial: Trial) -> Path:
-    return folder / "runs" / trial.digest / "result.json"
+_IMPORTED = digests.of_package()  # a cluster's worker may outlive an upgrade of the files
 
 
-def execute(trials: list[Trial], folder: Path, workers: int | None) -> dict[str, str]:
-    """Train the runs that have no result yet. Returns why each one that failed did, by digest."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(folder / ".lock", blocking=False):
-            return _execute({trial.digest: trial for trial in trials}, folder, workers)
-    except Timeout:
-        raise UserError(f"Another comparison is running in {folder}. Wait, or choose another --run_dir.") from None
-    except (KeyboardInterrupt, SystemExit):
-        raise UserError("The comparison was stopped. The same command goes on, and keeps the finished runs.") from None
+class _Run(Run):
+    """With callbacks that stay out of the run's config and checkpoints."""
+
+    def __init__(self, config: RunConfig, *callbacks: Callback) -> None:
+        super().__init__(config, say=lambda note: None)
+        self.more_callbacks = callbacks
+
+    def _start(self, *callbacks: Callback) -> lightning.Trainer:
+        return super()._start(*callbacks, *self.more_callbacks)
 
 
-def _execute(trials: dict[str, Trial], folder: Path, workers: int | None) -> dict[str, str]:
-    todo = [trial for trial in trials.values() if not result_path(folder, trial).exists()]
-    if not todo:
-        return {}
-    count = min(workers or max(map(_gpus, todo)) or torch.get_num_threads(), len(todo))
-    # A pool of one process per slot, so that a crash costs the run in that slot and no other.
-    idle: queue.Queue[tuple[int, ProcessPoolExecutor]] = queue.Queue()
-    for slot in range(count):
-        idle.put((slot, _new_worker(folder)))
-
-    def in_a_slot(trial: Trial) -> str | None:
-        slot, worker = idle.get()
-        try:
-            return worker.submit(_train, trial, folder, slot).result()
-        except BrokenProcessPool:
-            worker = _new_worker(folder)
-            return "its process died, perhaps for lack of memory"
-        finally:
-            idle.put((slot, worker))
-
-    failures, threads = {}, ThreadPoolExecutor(count, initializer=_ignore_ctrl_c)
-    try:
-        futures = {threads.submit(in_a_slot, trial): trial for trial in todo}
-        done = len(trials) - len(todo)
-        for future in tqdm(as_completed(futures), "Runs", len(trials), initial=done, unit="run", smoothing=0):
-            if failure := future.result():
-                failures[futures[future].digest] = failure
-    except BaseException:
-        threads.shutdown(wait=False, cancel_futures=True)
-        for process in multiprocessing.active_children():
-            process.kill()
-        raise
-    finally:
-        threads.shutdown()
-        while not idle.empty():
-            idle.get()[1].shutdown()
-    return failures
+def gpus(config: RunConfig) -> int:
+    return 0 if config.trainer.get("accelerator") == "cpu" else torch.cuda.device_count()
 
 
-def _ignore_ctrl_c() -> None:
-    """The workers that this thread starts inherit that, and leave it to the command to stop them."""
-    if hasattr(signal, "pthread_sigmask"):
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-
-
-def _gpus(trial: Trial) -> int:
-    return 0 if trial.config.trainer.get("accelerator") == "cpu" else torch.cuda.device_count()
-
-
-def _new_worker(folder: Path) -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare, (folder.name,))
-
-
-def _prepare(group: str) -> None:
-    def die_with_parent() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
-        os._exit(1)
-
-    threading.Thread(target=die_with_parent, daemon=True).start()
+def train(trial: Trial, folder: Path, is_cancelled: Callable[[], bool]) -> str | None:
+    """Returns why the run failed, if it did."""
     torch.set_num_threads(1)
-    os.environ.setdefault("WANDB_RUN_GROUP", group)
+    return _train(trial, folder, _slot()[0] if gpus(trial.config) > 1 else 0, is_cancelled)
 
 
-def _train(trial: Trial, folder: Path, slot: int) -> str | None:
+@cache
+def _slot() -> tuple[int, BaseFileLock]:
+    """The lowest number that no other worker with these GPUs holds. A worker that dies leaves its own to the next."""
+    machine = digests.digest(socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES"))
+    for number in itertools.count():
+        try:
+            lock = FileLock(cache_folder() / "locks" / f"gpu-{machine}-{number}.lock", blocking=False)
+            lock.acquire()
+            break
+        except Timeout:
+            continue
+    return number, lock
+
+
+def _train(trial: Trial, folder: Path, slot: int, is_cancelled: Callable[[], bool] = lambda: False) -> str | None:
+    prepare_process()
     path = result_path(folder, trial)
     shutil.rmtree(path.parent, ignore_errors=True)  # what a killed attempt left
     os.environ["WANDB_NAME"] = f"{trial.dataset} {trial.variant} {trial.digest[:6]}"
-    gpu = slot % gpus if (gpus := _gpus(trial)) else None
+    gpu = slot % count if (count := gpus(trial.config)) else None
     devices, memory = 1 if gpu is None else [gpu], PeakMemory(gpu)
     own = {"run_dir": str(path.parent), "trainer.devices": devices, "trainer.enable_progress_bar": False}
+    searching, stopping = trial.medians is not None, MedianStopping(trial.metric, trial.medians or [])
     try:
-        run = Run(trial.config.replace(own), say=lambda note: None)
-        _require_unchanged(trial, run)
-        run.fit(report=False)
-        _require_unchanged(trial, run)  # a plugin may import more as it runs
+        run = _Run(trial.config.replace(own), StopIfCancelled(is_cancelled), *([stopping] if searching else []))
+        _require_unchanged(trial, run, dict(_IMPORTED))
+        try:
+            run.fit(report=False)
+            result = _result(run, memory) | {"state": "stopped" if stopping.stopped else "complete"}
+        except UserError as error:
+            if not (searching and str(error).startswith("The loss is not finite")):
+                raise
+            result = {"state": "diverged"}  # to a search that is a bad setting, and no fault
+        _require_unchanged(trial, run, {})  # a plugin may import more as it runs
+        write_json(path, result | {"curve": stopping.curve})
     except Exception as error:
         return str(error) if isinstance(error, UserError | OSError) else traceback.format_exc(limit=-3)
+    return None
+
+
+def _result(run: Run, memory: PeakMemory) -> Result:
     target, evaluations = run.model.schema.target, run.model.evaluations
     more = {
         "train/graphs": len(run.data.split.train),
@@ -126,12 +100,13 @@ def _train(trial: Trial, folder: Path, slot: int) -> str | None:
     parts = {
         part: {"predictions": target.decode(e.outputs).tolist(), "y": e.y.tolist()} for part, e in evaluations.items()
     }
-    write_json(path, {"metrics": run.metrics | more, "target": target.to_dict(), **parts})
-    return None
+    return {"metrics": run.metrics | more, "target": target.to_dict(), **parts}
 
 
-def _require_unchanged(trial: Trial, run: Run) -> None:
-    if digests.of_code(trial.config) != trial.code:
-        raise UserError("the code changed while the comparison was running")
+def _require_unchanged(trial: Trial, run: Run, hashes: dict[Path, str]) -> None:
+    if digests.of_code(trial.config, hashes) != trial.code:
+        raise UserError(
+            f"the code or a library's version on {socket.gethostname()} is not what the comparison started with"
+        )
     if digests.of_data(run.data) != trial.data:
         raise UserError("the data or its split is not what it was when the comparison started")
