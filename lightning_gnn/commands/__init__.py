@@ -1,5 +1,6 @@
 """The command line. Each command is imported when it is called, so that the cheap ones start at once."""
 
+import gc
 import io
 import signal
 import sys
@@ -30,19 +31,33 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print("Each command has its own --help.")
         return
 
-    from registry.errors import UserError, unknown
-
     # Lightning alone would end with status 0, as if the work were done.
     handler = signal.signal(signal.SIGTERM, lambda *_: sys.exit("Stopped by SIGTERM."))
     try:
-        if command not in COMMANDS:
-            raise unknown("command", command, COMMANDS)
-        import_module(f"{__name__}.{_MODULES.get(command, 'run')}").main(command, rest)
+        _run(command, rest, own_process=arguments is None)
     except BrokenPipeError:  # as in `fit --help | head`
         sys.exit(1)
-    except (UserError, OSError) as error:
+    except OSError as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:
         sys.exit("Stopped.")
     finally:
         signal.signal(signal.SIGTERM, handler)
+
+
+def _run(command: str, words: Sequence[str], own_process: bool) -> None:
+    """The imports make a million lasting objects. Searching them for garbage, again and again, would take seconds."""
+    if own_process:
+        gc.disable()
+    from registry.errors import UserError, unknown
+
+    try:
+        if command not in COMMANDS:
+            raise unknown("command", command, COMMANDS)
+        module = import_module(f"{__name__}.{_MODULES.get(command, 'run')}")
+        if own_process:
+            gc.freeze()
+            gc.enable()
+        module.main(command, words)
+    except UserError as error:
+        sys.exit(f"Error: {error}")

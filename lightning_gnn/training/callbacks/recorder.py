@@ -6,11 +6,19 @@ from typing import Any
 from lightning import Callback, Trainer
 
 from lightning_gnn.files import write_json
-from lightning_gnn.training import tracking
 from lightning_gnn.training.callbacks.checkpoints import best_path
 from lightning_gnn.training.objective import named
 
 RESULTS = ("metrics.json", "confusion.json", "explanations.json", "substructures.csv", "report.html")
+
+
+def wandb_run(trainer: Trainer) -> Any:
+    """The Trainer's W&B run, if it has one. W&B is slow to import, so a Trainer without loggers goes without."""
+    if not trainer.loggers:
+        return None
+    from lightning_gnn.training import tracking
+
+    return tracking.wandb_run(trainer)
 
 
 class Recorder(Callback):
@@ -63,11 +71,13 @@ class Recorder(Callback):
     def _log_best(self, trainer: Trainer, validation: dict[str, float]) -> None:
         for logger in trainer.loggers:  # under names of their own, so that the curves end where training did
             logger.log_metrics(named("best", validation) | self.metrics, trainer.global_step)
-        if (run := tracking.wandb_run(trainer)) and (path := best_path(trainer)):
-            tracking.log_best(run, path, validation)
+        if (run := wandb_run(trainer)) and (path := best_path(trainer)):
+            from lightning_gnn.training.tracking import log_best
+
+            log_best(run, path, validation)
 
     def _record(self, trainer: Trainer, model: Any, part: str) -> None:
-        found, target, run = model.evaluations[part], model.schema.target, tracking.wandb_run(trainer)
+        found, target, run = model.evaluations[part], model.schema.target, wandb_run(trainer)
         self.metrics |= named(part, found.metrics)
         if trainer.is_global_zero:
             write_json(self.folder / "metrics.json", self.metrics, indent=2)
@@ -77,5 +87,7 @@ class Recorder(Callback):
             points = [{"value": name, "true": t, "predicted": p} for name in pairs for t, p in pairs[name]]
             for name, rows in (("confusion_matrix", cells), ("predicted_against_true", points)):
                 if run and rows:
-                    tracking.log_table(run, name, rows)
+                    from lightning_gnn.training.tracking import log_table
+
+                    log_table(run, name, rows)
         self.finished = True

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
@@ -12,16 +12,16 @@ from lightning import Callback, Trainer
 from pydantic import NonNegativeInt, PositiveFloat
 
 from lightning_gnn.data import GraphSet
-from lightning_gnn.explain import TraP2
 from lightning_gnn.explain.black_box import untouched
 from lightning_gnn.training.as_pyg import AsPyG
 from lightning_gnn.training.callbacks.checkpoints import load_best
 from lightning_gnn.training.epoch import Evaluation
-from lightning_gnn.training.explanations import explain, spread_over_classes
 from lightning_gnn.training.model import Model
-from lightning_gnn.training.publishing import publish
-from lightning_gnn.training.substructures import survey
 from registry.errors import UserError
+
+# Every command imports this class for its options, so what brings in PyG and W&B is imported where it is used.
+if TYPE_CHECKING:
+    from lightning_gnn.explain import TraP2
 
 TOTAL_SECONDS, LEAST_SECONDS = 120, 10  # for all the explanations, and for each
 
@@ -56,6 +56,8 @@ class TraP2Callback(Callback):
         total_seconds: PositiveFloat | Literal["auto"] | None = "auto",
         **settings: Any,
     ) -> None:
+        from lightning_gnn.explain import TraP2
+
         self.graphs, self.ids, self.task, self.folder, self.after = graphs, ids, task, folder, after
         self.trap2 = TraP2(preset, seed, **settings)
         self.substructures, self.total_seconds = substructures, total_seconds
@@ -96,6 +98,8 @@ class TraP2Callback(Callback):
         return ids[np.linspace(0, len(ids), min(self.graphs, len(ids)), endpoint=False, dtype=int)].tolist()
 
     def _explain_test(self, trainer: Trainer, model: Model, graphs: GraphSet, test: Evaluation) -> None:
+        from lightning_gnn.training.explanations import spread_over_classes
+
         target = model.schema.target
         predicted = target.sides(test.outputs, target.task(self.task))
         self._explain(trainer, model, graphs, spread_over_classes(test.ids, predicted, self.graphs), test)
@@ -104,6 +108,10 @@ class TraP2Callback(Callback):
         self, trainer: Trainer, model: Model, graphs: GraphSet, ids: Sequence[int], test: Evaluation | None = None
     ) -> None:
         """Explain `ids`, unless the user chose others, and publish them beside the scores of `test`."""
+        from lightning_gnn.training.explanations import explain
+        from lightning_gnn.training.publishing import publish
+        from lightning_gnn.training.substructures import survey
+
         ids = ids if self.ids is None else self.ids
         progress = trainer.progress_bar_callback is not None and len(ids) > 0
         with torch.inference_mode(False):  # the paper's surrogate is fitted by gradient
@@ -115,7 +123,7 @@ class TraP2Callback(Callback):
                     view = survey(adapter, graphs, test, self.substructures, self.trap2.seed)
                 publish(trainer, Path(self._folder(trainer)), adapter, graphs, self.explanations, test, view)
 
-    def _budgeted(self, count: int) -> TraP2:
+    def _budgeted(self, count: int) -> "TraP2":
         """The explainer for each of `count` graphs. Its share is the same on any number of ranks."""
         if self.total_seconds is None or not count:
             return self.trap2
