@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from lightning_gnn.nn.counts.table import Rows, Table
 TREES = 256
 TOKENS = 4096  # the most that it looks at: the commonest, if three graphs have them
 LEAF_VALUES = 100_000  # about the most in a tree, which bounds its size for any number of graphs and outputs
+STRIDE = 6  # levels between the looks at which graphs have reached a leaf
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +60,28 @@ class Forest:
         ), forest.oob_prediction_.reshape(labels.shape)
 
     def predict(self, table: Table, rows: Rows) -> np.ndarray:
-        """[B, K]. All graphs go down all trees at once."""
-        x = _inputs(rows, int(self.tokens)).toarray()
-        ends = np.tile(self.roots, len(x))
-        walking = np.flatnonzero(ends >= 0)
-        nodes, offsets, children = ends[walking], walking // len(self.roots) * x.shape[1], self.children.ravel()
+        """[B, K]. All graphs go down all trees at once, tree by tree in memory, so that each stays in the cache."""
+        x = _inputs(rows, int(self.tokens))
+        has_context = rows.context.shape[1] > 0
+        x = (x if has_context else x.astype(bool)).toarray()  # a token is there or not, which needs no threshold
+        feature, threshold, children = self._with_leaves
+        ends = self.roots.repeat(len(x))
+        walking = np.arange(len(ends))
+        nodes, offsets = ends, walking % len(x) * x.shape[1]
         while len(walking):
-            nodes = children.take(2 * nodes + (x.take(offsets + self.feature.take(nodes)) > self.threshold.take(nodes)))
-            ends[walking], on = nodes, nodes >= 0
-            walking, nodes, offsets = walking[on], nodes[on], offsets[on]
-        return self.leaves[ends].reshape(len(x), len(self.roots), -1).mean(1, dtype=np.float64)
+            for _ in range(STRIDE):
+                values = x.take(offsets + feature.take(nodes))
+                nodes = children.take(2 * nodes + (values > threshold.take(nodes) if has_context else values))
+            ends[walking], on = nodes, np.flatnonzero(nodes >= 0)
+            walking, nodes, offsets = walking.take(on), nodes.take(on), offsets.take(on)
+        return self.leaves.take(ends, 0).reshape(len(self.roots), len(x), -1).mean(0, dtype=np.float64)
+
+    @cached_property
+    def _with_leaves(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`feature`, `threshold` and the flat `children`, followed by the leaves as splits that lead to themselves."""
+        count = len(self.leaves)
+        children = np.concatenate([self.children.ravel(), np.arange(-count, 0, dtype=np.int32).repeat(2)])
+        return np.pad(self.feature, (0, count)), np.pad(self.threshold, (0, count)), children
 
 
 def _inputs(rows: Rows, tokens: int) -> csr_array:

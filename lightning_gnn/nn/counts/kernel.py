@@ -31,11 +31,11 @@ class Kernel:
 
     def predict(self, table: Table, rows: Rows) -> np.ndarray:
         """[B, K]."""
-        coefficients = torch.from_numpy(self.coefficients)
-        return (
-            torch.cat([_kernel(table, *b).double() @ coefficients for b in table.similarities(rows)]).numpy()
-            + self.mean
-        )
+        return np.concatenate([self.predict_block(table, *block) for block in table.similarities(rows)])
+
+    def predict_block(self, table: Table, rows: Rows, similarity: Tensor) -> np.ndarray:
+        """[b, K], given the `similarity` [b, n] of the rows to the table's."""
+        return (_kernel(table, rows, similarity).double() @ torch.from_numpy(self.coefficients)).numpy() + self.mean
 
 
 def _kernel(table: Table, rows: Rows, similarity: Tensor) -> Tensor:

@@ -28,11 +28,13 @@ class CountModels(nn.Module):
         self.table: Table | None = None
         self.models: dict[str, Any] = {}
         self.state: dict[str, Any] = {}  # `names`, `least_similarity`, and each model's `calibration` and `held_out`
+        self._latest: tuple[Counts, np.ndarray, np.ndarray] | None = None  # a batch, and `_nearest` of it
 
     def fit(
         self, counts: Counts, y: np.ndarray, names: list[str], validating: np.ndarray, predict: bool, seed: int
     ) -> None:
         """On the training and validation graphs. Without `predict`, only the table and the domain are fitted."""
+        self._latest = None
         self.table, rows = table, _ = Table.fit(counts)
         first = np.unique(rows, return_index=True)[1]
         sample = np.unique(rows[validating] if validating.any() else rows)[:SAMPLED]
@@ -51,22 +53,39 @@ class CountModels(nn.Module):
         """Each model's outputs [B, models, K]. If `held_out`, a graph that they were fitted on is left out of them."""
         assert self.table is not None
         found = self.table.find(counts) if held_out else np.full(len(counts.sizes), -1)
-        rows, outputs = self.table.rows(counts)[new] if len(new := np.flatnonzero(found < 0)) else None, []
-        for name, model in self.models.items():
+        new, outputs = np.flatnonzero(found < 0), []
+        estimates = self._estimate(counts, new) if len(new) else {}
+        for name in self.models:
             state = self.state[name]
             values = state["held_out"][found]
-            if rows is not None:
-                values[new] = self.target.from_regressed(torch.from_numpy(model.predict(self.table, rows))).float()
+            if estimates:
+                values[new] = self.target.from_regressed(torch.from_numpy(estimates[name])).float()
             outputs.append(values * state["scale"] + state["shift"])
         return torch.stack(outputs, 1)
+
+    def _estimate(self, counts: Counts, new: np.ndarray) -> dict[str, np.ndarray]:
+        """Each model's estimates for the graphs at `new`. The kernel's similarities also show the nearest graphs."""
+        assert self.table is not None
+        rows = self.table.rows(counts)[new]
+        estimates = {"forest": self.models["forest"].predict(self.table, rows)}
+        if "kernel" in self.models:
+            blocks = [
+                (self.models["kernel"].predict_block(self.table, block, similarity), *_largest(similarity))
+                for block, similarity in self.table.similarities(rows)
+            ]
+            estimates["kernel"], similarity, row = map(np.concatenate, zip(*blocks, strict=True))
+            self._latest = (counts, similarity, row) if len(new) == len(counts.sizes) else None
+        return estimates
 
     def nearest(self, counts: Counts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each graph's similarity to the most similar one in the table, that one's row, and whether it is near: [B]."""
         assert self.table is not None
-        rows = self.table.rows(counts)
-        similarity, row = self._nearest(rows)
-        own = self.table.own.context
-        beyond = (rows.context < own.min(0) - 1) | (rows.context > own.max(0) + 1)  # by a deviation
+        if self._latest and self._latest[0].has_tokens_of(counts):
+            _, similarity, row = self._latest
+        else:
+            similarity, row = self._nearest(self.table.rows(counts))
+        own, context = self.table.own.context, self.table.standardized(counts.context)
+        beyond = (context < own.min(0) - 1) | (context > own.max(0) + 1)  # by a deviation
         return similarity, row, (similarity >= self.state["least_similarity"]) & ~beyond.any(1)
 
     @property
@@ -80,8 +99,9 @@ class CountModels(nn.Module):
         for _, similarity in self.table.similarities(rows):
             if but is not None:
                 similarity[range(len(similarity)), but[start : (start := start + len(similarity))]] = 0
-            found.append(similarity.max(1))
-        return torch.cat([best.values for best in found]).numpy(), torch.cat([best.indices for best in found]).numpy()
+            found.append(_largest(similarity))
+        similarities, nearest = map(np.concatenate, zip(*found, strict=True))
+        return similarities, nearest
 
     def get_extra_state(self) -> dict[str, Any]:
         parts = {"table": self.table, **self.models} if self.table else {}
@@ -91,9 +111,16 @@ class CountModels(nn.Module):
         return {"arrays": arrays, "state": self.state}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
+        self._latest = None
         arrays = {key: {name: t.cpu().numpy() for name, t in part.items()} for key, part in state["arrays"].items()}
         self.table = Table(**arrays.pop("table")) if arrays else None
         self.models, self.state = {key: MODELS[key](**part) for key, part in arrays.items()}, state["state"]
+
+
+def _largest(similarity: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """Of each row [b]: the value, and the first column that has it. NumPy is several times as quick at this."""
+    columns = (values := similarity.numpy()).argmax(1)
+    return values[np.arange(len(values)), columns], columns
 
 
 def _mean_by_row(labels: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -44,6 +44,9 @@ class Counts:
             *(np.concatenate([getattr(part, name) for part in parts]) for name in ("tokens", "sizes", "context"))
         )
 
+    def has_tokens_of(self, other: "Counts") -> bool:
+        return np.array_equal(self.sizes, other.sizes) and np.array_equal(self.tokens, other.tokens)
+
     @property
     def keys(self) -> np.ndarray:
         """int64 [B]: equal for graphs with equal counts and context."""
@@ -109,6 +112,9 @@ class Table:
             either = torch.from_numpy(block.sizes).float()[:, None] + torch.from_numpy(self.sizes).float()
             yield block, shared.div_(either.sub_(shared))
 
+    def standardized(self, context: np.ndarray) -> np.ndarray:
+        return (context - self._scale[0]) / self._scale[1]
+
     @cached_property
     def _transposed(self) -> tuple[Tensor, csr_array]:
         matrix = self.own.matrix
@@ -120,6 +126,4 @@ class Table:
 
     def _rows(self, indices: np.ndarray, lengths: np.ndarray, sizes: np.ndarray, context: np.ndarray) -> Rows:
         parts = np.ones(len(indices), np.float32), indices, np.append(0, lengths.cumsum()).astype(np.int32)
-        return Rows(
-            csr_array(parts, (len(sizes), len(self.vocabulary))), sizes, (context - self._scale[0]) / self._scale[1]
-        )
+        return Rows(csr_array(parts, (len(sizes), len(self.vocabulary))), sizes, self.standardized(context))
