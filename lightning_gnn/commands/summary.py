@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from lightning_gnn.report.names import GROUPS, metric_name, number
 from lightning_gnn.runs.folder import RUN_FILES
 from lightning_gnn.runs.nodes import CLUSTERS
@@ -13,9 +11,8 @@ from lightning_gnn.runs.run import Run
 def summary(run: Run) -> str:
     config, metrics, unit = run.config, run.metrics, "nodes" if run.config.nodes else "graphs"
     if config.command == "predict":
-        failed = int(np.isnan(run.predictions).any(1).sum())
-        errors = f"; {failed} have only an error" if failed else ""
-        return f"Wrote predictions for {len(run.predictions)} {unit} to {config.output}{errors}."
+        errors = f"; {run.predicted['failed']} have only an error" if run.predicted["failed"] else ""
+        return f"Wrote predictions for {run.predicted['graphs']} {unit} to {config.output}{errors}."
     lines = {}
     if metrics and run.input is None:
         lines = {"Data": f"{config.options()['data.dataset']} ({run.data.split.description})", **run.data.summary}

@@ -42,6 +42,7 @@ class RunConfig:
     run_dir: str | None = None
     input: str | None = None
     output: str | None = None
+    job: str | None = field(default=None, compare=False)  # which SLURM job runs this command
 
     @classmethod
     def of(cls, *layers: str | Path | Mapping[str, Any], command: Command = "fit") -> Self:

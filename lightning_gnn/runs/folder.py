@@ -15,12 +15,12 @@ from lightning.pytorch.loggers.logger import DummyLogger
 from lightning_gnn.files import write_atomically
 from lightning_gnn.runs.config import RunConfig
 from lightning_gnn.runs.trainer import wants_wandb
-from lightning_gnn.training import tracking
 from lightning_gnn.training.callbacks.recorder import RESULTS
 from registry.errors import UserError
 
 RUN_FILES = ("config.yaml", "split.json", "history.csv", "best.ckpt", "last.ckpt", *RESULTS)
 UNFINISHED = ".unfinished"  # marks a folder whose run started here and has not ended
+JOB = ".job"  # says which SLURM job and command run here
 
 
 def choose_folder(config: RunConfig) -> Path:
@@ -73,8 +73,12 @@ def logged_run(
         if trainer.is_global_zero:
             stack.enter_context(claimed(folder, resume))
             write_atomically(folder / "config.yaml", config.to_yaml())
+            if config.job:
+                write_atomically(folder / JOB, config.job)
             if wants_wandb(config.trainer):
-                trainer.logger = logger = tracking.start_wandb(folder, run_id, job_type=config.command)
+                from lightning_gnn.training.tracking import start_wandb  # only now, since W&B is slow to import
+
+                trainer.logger = logger = start_wandb(folder, run_id, job_type=config.command)
             # A sweep has already told W&B the values that it chose, and W&B objects to hearing them again.
             swept = logger.experiment.config.keys() if logger and os.environ.get("WANDB_SWEEP_ID") else []
             for each in trainer.loggers:

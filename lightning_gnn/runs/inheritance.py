@@ -30,8 +30,13 @@ def withheld(checkpoint: dict[str, Any]) -> list[str]:
     return [key for key, value in _run_options(checkpoint).items() if not _imports_nothing(key, value)]
 
 
+def recorded(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """What `fit` noted in it: the run's `options`, its `wandb_id` and its SLURM `job`."""
+    return checkpoint.get("callbacks", {}).get("Recorder", {})
+
+
 def _run_options(checkpoint: dict[str, Any]) -> Flat:
-    return checkpoint.get("callbacks", {}).get("Recorder", {}).get("options", {})
+    return recorded(checkpoint).get("options", {})
 
 
 def _imports_nothing(key: str, value: Any) -> bool:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from lightning_gnn.data import GraphSet
 from lightning_gnn.data.rows import Rows
 from lightning_gnn.report.spreadsheet import as_text
 from lightning_gnn.targets import Target
@@ -30,25 +29,27 @@ def require_replaceable(output: Path, source: Path) -> None:
     raise UserError(f"--output {output} exists, and is the input or no earlier file of predictions. Name another file.")
 
 
-def predictions_csv(columns: dict[str, list[Any]], graphs: GraphSet, predictions: np.ndarray) -> str:
-    """`columns` have a cell for each graph. `predictions` [G, outputs] is NaN for a graph that has none."""
-    failed = ~np.isfinite(predictions).all(1)
-    answers, blank = list(zip(*columns.values(), strict=True)), [""] * len(columns)
-    ids = [[name] for name in graphs.ids] if graphs.ids else [[]] * len(graphs)
-    rows = graphs.rows or Rows(["id"] if graphs.ids else [], ids, list(range(len(graphs))))
-
-    def result(i: int) -> list[Any]:
-        if i < 0 or failed[i]:
-            error = "the row holds no graph" if i < 0 else graphs.errors.get(i, "the model gave no finite result")
-            return [i if i >= 0 else "", *blank, error]
-        return [i, *answers[i], ""]
-
+def header_csv(columns: list[str], own: list[str]) -> str:
     header = ["graph", *columns, "error"]
-    for name in rows.header:
+    for name in own:
         while name and name in header:
             name = f"input_{name}"
         header.append(name)
-    return _csv([header, *([*result(i), *cells] for i, cells in zip(rows.graphs, rows.cells, strict=True))])
+    return _csv([header])
+
+
+def rows_csv(rows: Rows, offset: int, answers: dict[int, tuple[Any, ...]], errors: dict[int, str], width: int) -> str:
+    """`answers` has `width` cells for each graph that has a result. `offset` is added to the graphs' positions."""
+    blank = [""] * width
+
+    def result(i: int) -> list[Any]:
+        if i in answers:
+            return [i + offset, *answers[i], ""]
+        if i < 0:
+            return ["", *blank, "the row holds no graph"]
+        return [i + offset, *blank, errors.get(i, "the model gave no finite result")]
+
+    return _csv([*result(i), *cells] for i, cells in zip(rows.graphs, rows.cells, strict=True))
 
 
 def nodes_csv(target: Target, predictions: np.ndarray) -> str:

@@ -11,16 +11,16 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
-from lightning_gnn.data import Batch, GraphDataModule, GraphLoader, GraphSet, Schema, load
+from lightning_gnn.data import Batch, GraphDataModule, GraphLoader, GraphSet, Reading, Schema, load
 from lightning_gnn.data.features.subtrees import SubtreeLabeller
 from lightning_gnn.data.sources import Source
-from lightning_gnn.explain import TraP2
 from lightning_gnn.explain.black_box import untouched
 from lightning_gnn.nn import Backbone, GraphNetwork, Output
 from lightning_gnn.nn.ensemble import Ensemble
-from lightning_gnn.training import explanations, recipe
+from lightning_gnn.training import recipe
 from lightning_gnn.training.checkpoints import read_checkpoint
-from lightning_gnn.training.counting import domain, member_scores, prepare
+from lightning_gnn.training.columns import Columns
+from lightning_gnn.training.counting import member_scores, prepare
 from lightning_gnn.training.epoch import Evaluation
 from lightning_gnn.training.lineage import Lineage
 from lightning_gnn.training.migration import migrate
@@ -32,6 +32,8 @@ from registry.options import validate
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from lightning_gnn.explain import TraP2
 
 SECOND_STAGE = ("pool", "backbone", "members", "subtree_models", "calibrate")  # what it takes over from the first
 NODES_PER_BATCH = 8192  # predictions do not depend on the batch, so it is as large as stays in a CPU's cache
@@ -160,13 +162,15 @@ class GraphClassifier(Model):
             found.metrics |= member_scores(self.network, self.objective.score, found)
         return super().review(found, final)
 
-    def read(self, source: Source, labelled: bool = False, **columns: Any) -> GraphSet:
-        """New graphs, read as the training graphs were, but for the `columns` that are named otherwise."""
+    def reading(self, **columns: Any) -> Reading:
+        """How new graphs are read: as the training graphs were, but for the `columns` that are named otherwise."""
         named = {option: name for option, name in columns.items() if name is not None}
         if isinstance(named.get("label_columns"), str):
             named["label_columns"] = [named["label_columns"]]
-        reading = replace(self.schema.reading, split_column=None, **named)
-        graphs = load(source, reading, self.schema.target if labelled else None)
+        return replace(self.schema.reading, split_column=None, **named)
+
+    def read(self, source: Source, labelled: bool = False, **columns: Any) -> GraphSet:
+        graphs = load(source, self.reading(**columns), self.schema.target if labelled else None)
         self.schema.features.check(graphs)
         return graphs
 
@@ -192,25 +196,32 @@ class GraphClassifier(Model):
         with untouched(self, self.device, seed=0):
             return self.in_order(graphs, (self.predict_step(batch.to(self.device)) for batch in self.loader(graphs)))
 
-    def columns(self, graphs: GraphSet, predictions: np.ndarray) -> dict[str, list[Any]]:
-        """What `predict` writes for `predictions` [G, outputs]: answers, intervals, and whether each is in domain."""
-        target, predictions = self.schema.target, np.nan_to_num(predictions)
-        if self.network.blend is None or not self.network.calibrates:
-            return target.columns(predictions)
-        intervals = target.intervals(predictions, self.network.blend.radius.numpy(force=True))
-        return target.columns(predictions) | intervals | domain(self.network, self.label, self.loader(graphs))
+    def columns(self) -> Columns:
+        """What `predict` writes of each graph."""
+        return Columns(self.network, self.label)
 
     def table(self, source: Source, smiles_column: str | None = None) -> "pd.DataFrame":
         """The columns of `predict`'s file, as a data frame with a row for each graph that could be read."""
+        return self.frame(self.read(source, smiles_column=smiles_column))
+
+    @torch.no_grad()
+    def frame(self, graphs: GraphSet) -> "pd.DataFrame":
         import pandas as pd
 
-        graphs = self.read(source, smiles_column=smiles_column)
-        return pd.DataFrame(self.columns(graphs, self._predict(graphs).numpy()))[graphs.sizes > 0]
+        columns, rows = self.columns(), dict[int, tuple[Any, ...]]()
+        with untouched(self, self.device, seed=0):
+            for batch in self.loader(graphs):
+                if batch.weight:  # or it only fills a rank's step
+                    rows |= columns(batch, self.predict_step(batch.to(self.device))[1].double().numpy(force=True))
+        return pd.DataFrame.from_dict(dict(sorted(gather(list(rows.items())))), "index", columns=columns.names)
 
     def explain(
-        self, source: Source, trap2: TraP2 | None = None, task: str | None = None, smiles_column: str | None = None
+        self, source: Source, trap2: "TraP2 | None" = None, task: str | None = None, smiles_column: str | None = None
     ) -> list[dict[str, Any]]:
         """An entry as in `explanations.json` for each graph of `source`."""
+        from lightning_gnn.explain import TraP2
+        from lightning_gnn.training import explanations
+
         graphs = self.read(source, smiles_column=smiles_column)
         with untouched(self, self.device, seed=0):
             return explanations.explain(self, graphs, range(len(graphs)), trap2 or TraP2(), task)

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import os
 import subprocess
 import sys
 import zipfile
@@ -18,6 +19,7 @@ from rdkit.Chem.Scaffolds.MurckoScaffold import MurckoScaffoldSmiles
 
 from lightning_gnn.data import Features, GraphDataModule, limits, load
 from lightning_gnn.data.format_1 import READING
+from lightning_gnn.data.molecules import workers
 from lightning_gnn.data.reading import Reading
 from registry.errors import UserError
 
@@ -256,6 +258,36 @@ def test_a_file_that_trained_a_model_of_format_1_keeps_its_positions(sheet):
     assert load(path, Reading(**READING), None).sizes.tolist() == load(path, AS_WRITTEN).sizes.tolist() == [3, 3, 16, 1]
 
 
+@pytest.mark.parametrize("name", ["m.csv", "flat.sdf", "tabs.smi", "named.csv"])
+def test_a_file_read_in_pieces_is_the_same_dataset(sheet, monkeypatch, name):
+    text = FORMATS[name] if name.endswith(".sdf") else FORMATS[name].replace("inactive\n", "inactive\n\n")
+    path = sheet(text + ("junk\n$$$$\n" if name.endswith(".sdf") else "C1CC\n\n"), name)
+    whole = load(path)
+    monkeypatch.setattr(workers, "MOLECULES", 2)
+    monkeypatch.setenv("LIGHTNING_GNN_CACHE", str(path.with_name("another cache")))
+    joined = load(path)
+    for field in ("fingerprint", "errors", "rows", "ids", "smiles", "notes", "unused"):
+        assert getattr(joined, field) == getattr(whole, field)
+    assert list(whole.errors) == [6]
+
+
+def test_workers_keep_the_order_and_import_no_torch():
+    def work(k):
+        from lightning_gnn.data.readers.molecule_rows import Layout, read_rows
+
+        piece = read_rows([(1, ["C" * k])], Layout(["smiles"], 0), Reading(featurizer="rdkit"), repair=True)
+        return piece.codes.sizes[0], os.getpid(), "torch" in sys.modules
+
+    taken = []
+    results = workers.map_on_cores(work, (taken.append(k) or k for k in range(1, 21)), cores=2)
+    first = next(results)
+    assert len(taken) == 7  # it reads only a few items ahead
+    sizes, pids, torches = zip(first, *results, strict=True)
+    assert (list(sizes), os.getpid() in pids, any(torches)) == (list(range(1, 21)), False, False)
+    with pytest.raises(UserError, match="died"):
+        list(workers.map_on_cores(os._exit, [1] * 4, cores=2))
+
+
 def test_missing_rdkit_is_named(sheet, monkeypatch):
     monkeypatch.setitem(sys.modules, "rdkit.Chem", None)
     with pytest.raises(UserError, match="pip install rdkit"):
@@ -325,10 +357,10 @@ def test_ogb_regression_sets_are_values(mirror, values):
 def test_ogb_is_imported_without_its_version_check(tmp_path):
     (tmp_path / "outdated.py").write_text("def check_outdated(*_): pass")  # stands in for the one that would go online
     code = (
-        f"import sys; sys.path.insert(0, {str(tmp_path)!r});"
+        f"import gc, os, sys; gc.disable(); sys.path.insert(0, {str(tmp_path)!r});"
         "from lightning_gnn.data.molecules.libraries import ogb_features;"
         "assert not {'ogb', 'rdkit', 'openpyxl'} & set(sys.modules); ogb_features();"
-        "assert sys.modules['ogb.version'].check_outdated is None"
+        "assert sys.modules['ogb.version'].check_outdated is None; os._exit(0)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -3,11 +3,13 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
+from importlib.util import find_spec, module_from_spec
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -33,8 +35,10 @@ def jobs(items: Iterable[Item], length: Callable[[Item], int]) -> Iterator[list[
         yield job
 
 
-def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item], cores: int) -> Iterator[Result]:
-    """`map`, a few items ahead of its consumer. The module of `function` should be quick to import."""
+def map_on_cores(
+    function: Callable[[Item], Result], items: Iterable[Item], cores: int
+) -> Generator[Result, None, None]:
+    """`map`, a few items ahead of its consumer. The module of `function` should not import torch."""
     items = iter(items)
     first = list(islice(items, FEWEST_JOBS))
     if cores == 1 or len(first) < FEWEST_JOBS or multiprocessing.current_process().daemon:
@@ -47,7 +51,7 @@ def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item], core
     from registry.errors import UserError
 
     one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    pool = ProcessPoolExecutor(cores, initializer=_follow, initargs=(os.getpid(),), env=one_thread)
+    pool = ProcessPoolExecutor(cores, initializer=_preparation(os.getpid()), env=one_thread)
     pending: deque[Future[Result]] = deque()
     try:
         for item in chain(first, items):
@@ -64,13 +68,21 @@ def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item], core
         pool.shutdown(kill_workers=bool(pending))
 
 
-def _follow(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end with it even if it is killed."""
+def _preparation(parent: int) -> Callable[[], None]:
+    """What a worker does first. A nested function is sent as code, so that it runs before any import of ours."""
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+    def prepare() -> None:
+        # The parent handles Ctrl-C and SLURM's warning. If it is killed, its workers end too.
+        for name in {"SIGINT", "SIGUSR1"} & signal.Signals.__members__.keys():
+            signal.signal(signal.Signals[name], signal.SIG_IGN)
+        threading.Thread(target=watch, daemon=True).start()
+        # The package's `__init__` imports Lightning, at three seconds and half a gigabyte. Workers need none of it.
+        if spec := find_spec("lightning_gnn.data"):
+            sys.modules[spec.name] = module_from_spec(spec)
+
+    return prepare

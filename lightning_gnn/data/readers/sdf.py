@@ -16,7 +16,8 @@ def read_sdf(path: Path, lines: Lines) -> Table:
     """Each row has one cell, the record's text. Only a record that seems to have a new property is parsed here."""
 
     def rows() -> Iterator[Row]:
-        start, record = 1, []
+        record: list[str] = []
+        start = 1
         for number, line in enumerate(lines(), 1):
             if line.startswith("$$$$"):
                 yield start, ["".join(record)]

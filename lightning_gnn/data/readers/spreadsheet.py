@@ -38,7 +38,8 @@ def read_delimited(path: Path, lines: Lines, smiles_names: Sequence[str], repair
     start, delimiter = starts[k]
 
     def rows() -> Iterator[Row]:
-        number, rest = start + 1, iter(islice(lines(), start, None))
+        rest: Iterator[str] = islice(lines(), start, None)
+        number = start + 1
         while (line := next(rest, None)) is not None:
             rest, ahead = tee(rest)
             cells, count = _record(line, ahead, delimiter)

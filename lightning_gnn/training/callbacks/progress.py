@@ -51,7 +51,8 @@ class Progress(ProgressBar):
         self._open("Testing", sum(trainer.num_test_batches), delay=1)
 
     def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._open("Predicting", sum(trainer.num_predict_batches))
+        if (steps := sum(trainer.num_predict_batches)) < math.inf:  # a stream shows its own progress
+            self._open("Predicting", steps)
 
     on_train_batch_end = on_test_batch_end = on_predict_batch_end = _advance
     on_train_end = on_test_epoch_end = on_predict_epoch_end = on_exception = _close  # type: ignore[assignment]
