@@ -55,16 +55,10 @@ class Ensemble(nn.Module):
         """`held_out` is for validation graphs, which the models on counts were fitted on, and then leave out."""
         labels = subtrees[0].to(graphs.x.device) if subtrees and self.embeds else None
         pruned = self.first.prune(graphs)
-        first, *others = outputs = [network(graphs, labels, pruned) for network in self.networks]
+        first, *_ = outputs = [network(graphs, labels, pruned) for network in self.networks]
         if self.blend is None:
             return first
-        members = torch.stack([output.logits.float() for output in outputs], 1)
-        terms = zip(*(output.losses for output in outputs), strict=True)
-        losses = (
-            [(term[0][0], torch.stack([loss for _, loss in term]).mean(0)) for term in terms]
-            if others
-            else first.losses
-        )
+        members, losses = torch.stack([output.logits.float() for output in outputs], 1), _mean_losses(outputs)
         if self.training:
             return replace(first, logits=members.detach().mean(1), losses=losses, members=members)
         if self.counts and self.counts.models and subtrees:
@@ -101,3 +95,11 @@ class Ensemble(nn.Module):
             parts["networks"] = self.blend.mean(members[:, :count], weights[:count])
             parts["subtrees"] = self.blend.mean(members[:, count:], weights[count:])
         return parts if len(parts) > 1 else {}
+
+
+def _mean_losses(outputs: list[Output]) -> list[tuple[str, Tensor]]:
+    """Each loss [B] as its mean over the networks, which all have the same ones."""
+    if len(outputs) == 1:
+        return outputs[0].losses
+    names = [name for name, _ in outputs[0].losses]
+    return [(name, torch.stack([each.losses[k][1] for each in outputs]).mean(0)) for k, name in enumerate(names)]

@@ -9,12 +9,13 @@ from torch import Tensor
 from torch.nn.functional import dropout
 
 from lightning_gnn.nn.layers import head
+from lightning_gnn.nn.pruning import Pruning
 from lightning_gnn.nn.settings import Backbone
 from lightning_gnn.nn.subtree_embedding import WIDTH, SubtreeEmbedding
 from registry import CONVS, POOLS, Graphs, Pool, Pooled, Pruned, Pruner
 from registry.backbone.builder import Builder
 from registry.backbone.settings import Layers
-from registry.backbone.stage import Stage
+from registry.backbone.stage import Stage, in_turn
 from registry.errors import UserError
 from registry.table import Spec
 
@@ -70,15 +71,15 @@ class GraphNetwork(torch.nn.Module):
         self.pruner = pruner
         self.register_load_state_dict_pre_hook(_follow_stored_stages)
 
-    def forward(self, graphs: Graphs, subtrees: Tensor | None = None, pruned: Pruned | None = None) -> Output:
+    def forward(self, graphs: Graphs, subtrees: Tensor | None = None, pruned: Pruning | None = None) -> Output:
         """`subtrees` [N, R] are the labels that it may embed. `pruned` is another network's pruning, to share."""
-        whole, source, pruned = graphs, graphs.nodes, pruned or self.prune(graphs)
-        graphs, virtual, summaries, levels = pruned.graphs, None, [], []
+        x, source, pruned = graphs.x, graphs.nodes, pruned or self.prune(graphs)
+        graphs, virtual, real, summaries, levels = pruned.graphs, None, source.real, [], []
         if self.embed is not None:
             vectors = self.embed(subtrees)
-            of_kept = vectors if pruned.kept is None else vectors[pruned.kept]
+            of_kept = pruned.take(vectors)
             if self.backbone.subtrees == "input":
-                whole, graphs = (g.replace(x=torch.cat([g.x, v], 1)) for g, v in ((whole, vectors), (graphs, of_kept)))
+                x, graphs = torch.cat([x, vectors], 1), graphs.replace(x=torch.cat([graphs.x, of_kept], 1))
             else:
                 summaries.append(graphs.sum(of_kept))
         for level, stage in enumerate(self.stages):
@@ -88,9 +89,10 @@ class GraphNetwork(torch.nn.Module):
                 levels.append(self._pool(level - 1, graphs))
                 graphs = levels[-1].graphs
             if level or self.backbone.read_pruned is not True:
-                graphs, virtual = stage(graphs, virtual)
+                graphs, virtual = stage(graphs, virtual, real)
             else:
-                graphs, virtual, of_pruned = _convolve_with_pruned(stage, whole, graphs, pruned.kept)
+                states, virtual = stage(pruned.listening(x, graphs.x), None, real)
+                graphs, of_pruned = graphs.replace(x=pruned.take(states.x)), pruned.sum_of_pruned(states.x)
                 summaries.append(of_pruned * dropout(torch.ones_like(of_pruned[:, :1]), PRUNED_DROPOUT, self.training))
         if self.backbone.skip or not self.ends_in_readout:
             summaries += self._read_out(graphs)
@@ -101,7 +103,7 @@ class GraphNetwork(torch.nn.Module):
         losses = [(f"reconstruction/{name}", loss) for name, loss in pruned.losses.items()]
         losses += [(f"pool/{name}", loss) for pooled in levels for name, loss in pooled.losses.items()]
         levels = [Pooled(pooled.graphs, pooled.losses, source=source) for pooled in levels]
-        return Output(self.head(torch.cat(summaries, 1)), losses, pruned.kept, levels)
+        return Output(in_turn(self.head, torch.cat(summaries, 1), real), losses, pruned.kept, levels)
 
     def require_size(self, nodes: int) -> None:
         """Refuse a graph that is too large for the first pool. Later ones get smaller graphs."""
@@ -120,17 +122,17 @@ class GraphNetwork(torch.nn.Module):
         backbone = self.backbone
         return Stage(backbone, self._convs, backbone.pooled_depth, backbone.channels, edge_features, "graph")
 
-    def prune(self, graphs: Graphs) -> Pruned:
+    def prune(self, graphs: Graphs) -> Pruning:
         pruned = _in_full_precision(self.pruner, graphs)
         if not isinstance(pruned, Pruned):
             raise UserError(f"The pruner {type(self.pruner).__name__} must return Pruned(graphs, kept).")
         _require_one_per_graph("pruner", pruned.losses, graphs)
         if pruned.graphs.nodes is graphs.nodes:
-            return pruned
+            return Pruning(pruned.graphs, pruned.kept, pruned.losses, pruned.scores, whole=graphs)
         if pruned.kept is None and len(pruned.graphs.x) != len(graphs.x):
             raise UserError(f"The pruner {type(self.pruner).__name__} drops nodes, so its Pruned needs `kept`.")
         left = pruned.graphs.pooled_from(graphs, graphs.nodes.rows if pruned.kept is None else pruned.kept)
-        return Pruned(left, pruned.kept, pruned.losses, pruned.scores)
+        return Pruning(left, pruned.kept, pruned.losses, pruned.scores, whole=graphs)
 
     def _pool(self, level: int, graphs: Graphs) -> Pooled:
         if (edge_features := self._pool_edge_features[level]) is not None:
@@ -141,20 +143,6 @@ class GraphNetwork(torch.nn.Module):
 
     def _read_out(self, graphs: Graphs) -> list[Tensor]:
         return [getattr(graphs, reduce)(graphs.x) for reduce in self.backbone.readout]
-
-
-def _convolve_with_pruned(
-    stage: torch.nn.Module, whole: Graphs, left: Graphs, kept: Tensor | None
-) -> tuple[Graphs, Tensor | None, Tensor]:
-    """Convolve `left` while the pruned nodes of `whole` listen in. Also gives the sum of their states [B, channels]."""
-    kept = torch.ones_like(whole.batch, dtype=torch.bool) if kept is None else kept
-    rows, heard = kept.nonzero().view(-1), kept[whole.edge_index[0]].nonzero().view(-1)
-    weight, attr = (
-        None if values is None else values.index_select(0, heard) for values in (whole.edge_weight, whole.edge_attr)
-    )
-    x = whole.x.index_copy(0, rows, left.x)  # a pruner may have scaled them
-    states, virtual = stage(Graphs.from_edges(x, whole.edge_index[:, heard], whole.batch, weight, attr))
-    return left.replace(x=states.x.index_select(0, rows)), virtual, whole.sum(states.x * ~kept[:, None])
 
 
 def _plan_pools(pool: Spec, levels: int) -> tuple[list[Builder], int]:

@@ -5,6 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from registry.batch.adjacency import SparseAdjacency
+from registry.batch.linear import apply_linear
+
 WIDTH = 32
 MOST = 2**14  # labels
 DROPOUT = 0.1  # the fraction of labels that a training step leaves out
@@ -32,7 +35,9 @@ class SubtreeEmbedding(nn.Module):
     def forward(self, labels: Tensor) -> Tensor:
         rows = torch.searchsorted(self.vocabulary, labels).clamp_(max=len(self.vocabulary) - 1)
         known = nn.functional.dropout((self.vocabulary[rows] == labels).float(), DROPOUT, self.training)
-        return (self.weight.index_select(0, rows.flatten()).view(*rows.shape, WIDTH) * known[..., None]).sum(1)
+        ptr = torch.arange(0, rows.numel() + 1, rows.shape[1], device=rows.device)
+        bags = SparseAdjacency(ptr, rows.flatten(), known.flatten())  # nodes × vocabulary
+        return apply_linear(self.weight, bags.plain_times, lambda h: bags.transposed(len(self.weight)).plain_times(h))
 
 
 def _follow_stored_size(embedding: SubtreeEmbedding, stored: dict[str, Any], prefix: str, *_: Any) -> None:

@@ -1,7 +1,9 @@
 """A stack of convolutions, with its normalisation, dropout and virtual node."""
 
+from collections.abc import Iterable
 from typing import Literal
 
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout
 
@@ -14,9 +16,30 @@ from registry.errors import UserError
 class BatchNorm(nn.BatchNorm1d):
     """Trains on one row too, by its running statistics."""
 
-    def forward(self, input: Tensor) -> Tensor:
+    running_mean: Tensor
+    running_var: Tensor
+
+    def forward(self, input: Tensor, real: Tensor | None = None) -> Tensor:
+        """In a padded batch, only the `real` [n] rows of `input` [n, C] count."""
         from_batch = self.training and len(input) > 1
-        return nn.functional.batch_norm(input, self.running_mean, self.running_var, self.weight, self.bias, from_batch)
+        if real is None or not from_batch:
+            statistics = self.running_mean, self.running_var
+            return nn.functional.batch_norm(input, *statistics, self.weight, self.bias, from_batch)
+        count, real = real.sum(), real[:, None]
+        mean = torch.where(real, input, 0).sum(0) / count
+        centred = torch.where(real, input - mean, 0)
+        variance = centred.square().sum(0) / count
+        with torch.no_grad():
+            self.running_mean.lerp_(mean, self.momentum or 0)
+            self.running_var.lerp_(variance * count / (count - 1), self.momentum or 0)
+        return centred * ((variance + self.eps).rsqrt() * self.weight) + self.bias
+
+
+def in_turn(modules: Iterable[nn.Module], h: Tensor, real: Tensor | None) -> Tensor:
+    """As `nn.Sequential` would run them, but for telling a `BatchNorm` which rows [n] of `h` [n, C] are `real`."""
+    for module in modules:
+        h = module(h, real) if isinstance(module, BatchNorm) else module(h)
+    return h
 
 
 def normalization(layers: Layers, width: int) -> list[nn.Module]:
@@ -71,28 +94,29 @@ class Stage(nn.ModuleList):
             if layers.virtual_node:
                 self.append(VirtualNode(channels))
 
-    def forward(self, graphs: Graphs, virtual: Tensor | None = None) -> tuple[Graphs, Tensor | None]:
-        """`virtual` [B, channels] is the state of the virtual nodes, which passes from stage to stage."""
-        seen = graphs
+    def forward(
+        self, graphs: Graphs, virtual: Tensor | None = None, real: Tensor | None = None
+    ) -> tuple[Graphs, Tensor | None]:
+        """`virtual` [B, channels] is the virtual nodes' state. In a padded batch, only the `real` [B] graphs count."""
+        seen, real = graphs, None if real is None else real.index_select(0, graphs.batch)
         if self.needs_edge_features or not self.edge_features:
             seen = graphs.with_edge_features(self.edge_features)
         for layer in self:
             if isinstance(layer, VirtualNode):
                 seen, virtual = layer(seen, virtual)
             else:
-                h = self._drop(seen, self._convolve(layer, seen))
+                h = self._drop(seen, self._convolve(layer, seen, real))
                 seen = seen.replace(x=h + seen.x if self.layers.residual and h.shape == seen.x.shape else h)
         return graphs.replace(x=seen.x), virtual
 
-    def _convolve(self, layer: nn.Module, graphs: Graphs) -> Tensor:
+    def _convolve(self, layer: nn.Module, graphs: Graphs, real: Tensor | None) -> Tensor:
         conv, *rest = layer.children()
         h, expected = conv(graphs), [len(graphs.x), self.layers.channels]
         if not isinstance(h, Tensor) or list(h.shape) != expected:
             found = list(h.shape) if isinstance(h, Tensor) else type(h).__name__
             raise UserError(f"The convolution {self.name!r} returned {found}, not [nodes, channels] = {expected}.")
-        for module in rest:
-            h = module(h)
-        return h
+        h = in_turn(rest, h, real)
+        return h if real is None else torch.where(real[:, None], h, 0)  # or the padding's values might grow to infinity
 
     def _drop(self, graphs: Graphs, h: Tensor) -> Tensor:
         if not (self.training and self.layers.dropout):

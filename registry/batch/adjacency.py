@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from registry.batch.linear import Map, apply_learned, apply_linear, row_pointers, sum_rows
-from registry.batch.segments import Segments, send
+from registry.batch.operators import on_host, stable_argsort
+from registry.batch.segments import DeviceSegments, Segments, send
 from registry.batch.triangles import triangle_weights
 
 
@@ -50,7 +51,11 @@ class Adjacency(ABC):
 
     def edge_products(self, a: Tensor, b: Tensor) -> Tensor:
         edges = self.sparse
-        return (a.index_select(0, edges.target) * b.index_select(0, edges.source)).sum(1)
+        if on_host(a) and a.dtype.itemsize > 2 and not (a.requires_grad or b.requires_grad):  # with no [E, C] tensor
+            zeros, shape = a.new_zeros(len(edges.source)), (len(a), len(b))
+            pattern = torch.sparse_csr_tensor(edges.rowptr, edges.source, zeros, shape, check_invariants=False)
+            return torch.sparse.sampled_addmm(pattern, a, b.T, beta=0).values()
+        return (edges.incoming.spread(a) * edges.at_sources(b)).sum(1)
 
     def without_loops(self) -> "Adjacency":
         edges = self.sparse
@@ -58,8 +63,7 @@ class Adjacency(ABC):
         if len(others) == len(edges.source):
             return self
         rowptr = row_pointers(edges.target.index_select(0, others), len(edges.rowptr) - 1)
-        weight, attr = _select(edges.weight, others), _select(edges.attr, others)
-        return SparseAdjacency(rowptr, edges.source.index_select(0, others), weight, attr, edges.symmetric)
+        return edges.take(others, rowptr, edges.source.index_select(0, others), edges.symmetric)
 
     def triangles(self, dtype: torch.dtype) -> "Adjacency":
         """A² ⊙ A, for A without its diagonal."""
@@ -106,13 +110,13 @@ class SparseAdjacency(Adjacency):
     @cached_property
     def incoming(self) -> Segments:
         """The E edges in N runs, one for each target."""
-        return Segments(self.rowptr.diff().cpu().numpy(), self.rowptr.device)
+        if on_host(self.rowptr):  # numpy repeats several times as fast
+            return Segments(self.rowptr.diff().numpy(), self.rowptr.device)
+        return DeviceSegments(self.rowptr, len(self.source))
 
-    @cached_property
+    @property
     def target(self) -> Tensor:
-        if self.rowptr.is_cpu:  # numpy repeats several times as fast
-            return self.incoming.index
-        return torch.repeat_interleave(self.rowptr.diff(), output_size=len(self.source))
+        return self.incoming.index
 
     @cached_property
     def edge_index(self) -> Tensor:
@@ -122,12 +126,22 @@ class SparseAdjacency(Adjacency):
     def degree(self) -> Tensor:
         if self.weight is None:
             return self.rowptr.diff().to(torch.get_default_dtype())
-        return self.weight.new_zeros(len(self.rowptr) - 1).index_add(0, self.target, self.weight)
+        return self.incoming.sum(self.weight)
+
+    @cached_property
+    def _by_source(self) -> Tensor:
+        """[E]: the edges in order of source."""
+        return stable_argsort(self.source)
 
     def transposed(self, columns: int) -> "SparseAdjacency":
-        rows, order = self.source.sort(stable=True)
-        return SparseAdjacency(
-            row_pointers(rows, columns), self.target.index_select(0, order), _select(self.weight, order)
+        order = self._by_source
+        rowptr = row_pointers(self.source.index_select(0, order), columns)
+        return SparseAdjacency(rowptr, self.target.index_select(0, order), _select(self.weight, order))
+
+    def at_sources(self, h: Tensor) -> Tensor:
+        """[N, ...] to [E, ...]."""
+        return apply_linear(
+            h, lambda h: h.index_select(0, self.source), lambda h: sum_rows(h, self._by_source, self._reversed.rowptr)
         )
 
     @cached_property
@@ -153,16 +167,9 @@ class SparseAdjacency(Adjacency):
             self.edge_index.flip(0), weight, shape, check_invariants=False, is_coalesced=True
         )
 
-    def keep(self, mask: Tensor, kept: Tensor) -> "SparseAdjacency":
-        """The edges among the nodes where `mask` [N] holds; `kept` lists those nodes."""
-        source = (mask.cumsum(0) * mask).sub_(1).index_select(0, self.source)  # renumbered, and -1 where dropped
-        edges = mask.index_select(0, self.target).logical_and_(source >= 0).nonzero().view(-1)
-        degrees = sum_rows(mask.float(), self.source, self.rowptr).index_select(0, kept)
-        rowptr, source = (
-            torch.constant_pad_nd(degrees, (1, 0)).cumsum(0, dtype=torch.long),
-            source.index_select(0, edges),
-        )
-        return SparseAdjacency(rowptr, source, _select(self.weight, edges), _select(self.attr, edges), self.symmetric)
+    def take(self, edges: Tensor, rowptr: Tensor, source: Tensor, symmetric: bool) -> "SparseAdjacency":
+        """The weights and features of `edges` [E'], in a new structure."""
+        return SparseAdjacency(rowptr, source, _select(self.weight, edges), _select(self.attr, edges), symmetric)
 
     def to(self, device: torch.device) -> "SparseAdjacency":
         weight, attr = (None if tensor is None else send(tensor, device) for tensor in (self.weight, self.attr))

@@ -1,5 +1,6 @@
 """The batch type that every layer and pool takes."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,7 +11,9 @@ from registry.batch.adjacency import Adjacency, BlockAdjacency, SparseAdjacency
 from registry.batch.coarsening import coarsen_hard, coarsen_sparse, with_mean_features
 from registry.batch.linear import max_rows
 from registry.batch.origin import Origin
-from registry.batch.segments import Segments, send
+from registry.batch.padding import PaddedNodes, PaddedSelection
+from registry.batch.segments import DeviceSegments, Segments, send
+from registry.batch.selection import Selection
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +116,8 @@ class Graphs:
     @property
     def edges(self) -> Segments:
         """The E edges in B runs, one for each graph."""
-        return Segments(self.adjacency.sparse.rowptr[self.nodes.ptr].diff().cpu().numpy(), self.x.device)
+        edges = self.adjacency.sparse
+        return DeviceSegments(edges.rowptr[self.nodes.ptr], len(edges.source))
 
     def propagate(self, h: Tensor, normalize: bool = False, self_loops: bool = False) -> Tensor:
         """A h for `h` [N, C], with A + I for A if `self_loops`, scaled by D^-½ on both sides if `normalize`."""
@@ -155,14 +159,21 @@ class Graphs:
 
     def keep(self, mask: Tensor) -> "Graphs":
         """The subgraphs on the nodes where `mask` [N] holds. Keep at least one node of every graph."""
-        on_host = mask.cpu().numpy()
-        if on_host.all():
+        kept = self.select(mask)
+        if kept.nodes is self.nodes:
             return self
-        kept = np.flatnonzero(on_host)
-        nodes = Segments(np.diff(kept.searchsorted(self.nodes.offsets)), self.x.device)
-        index = nodes.tensor(kept)
-        origin = Origin(self.nodes, self.origin, mask, len(kept))
-        return Graphs(self.x.index_select(0, index), self.adjacency.sparse.keep(mask, index), nodes, origin)
+        x = kept.take(self.x)
+        return Graphs(
+            x, kept.subgraph(self.adjacency.sparse), kept.nodes, Origin(self.nodes, self.origin, mask, len(x))
+        )
+
+    def select(self, mask: Tensor) -> Selection:
+        """What `keep` works with, to carry other tensors along."""
+        return PaddedSelection(self.nodes, mask) if isinstance(self.nodes, PaddedNodes) else Selection(self.nodes, mask)
+
+    def sent_by(self, mask: Tensor) -> "Graphs":
+        """The same nodes, with only the edges that leave a node where `mask` [N] holds."""
+        return replace(self, adjacency=self.select(mask).sent(self.adjacency.sparse))
 
     def coarsen(self, s: Tensor, edge_features: bool = False) -> "Graphs":
         """SᵀX and SᵀAS for each graph. With `edge_features`, a new edge gets the weighted mean of its old edges'.
@@ -194,7 +205,7 @@ class Graphs:
         row [N] in these graphs (-1 for none), a soft assignment [N, K] within each graph, or a sparse COO one [N, N'].
         """
         # Graphs that share their `nodes` count as having the same nodes, which these may no longer have.
-        nodes = Segments(self.nodes.sizes, self.x.device) if self.nodes is source.nodes else self.nodes
+        nodes = copy(self.nodes) if self.nodes is source.nodes else self.nodes
         return Graphs(self.x, self.adjacency, nodes, Origin(source.nodes, source.origin, s, len(self.x)))
 
     def replace(self, *, x: Tensor | None = None, edge_weight: Tensor | None = None) -> "Graphs":

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from registry.batch.operators import is_traced, on_host
+
 Map = Callable[[Tensor], Tensor]
 
 # torch's notices about this project's own sparse tensors, on which users cannot act.
@@ -16,12 +18,21 @@ warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)"
 def sum_rows(h: Tensor, rows: Tensor, ptr: Tensor, weight: Tensor | None = None) -> Tensor:
     """The CSR product: output row i sums `weight * h[rows]` over positions `ptr[i]:ptr[i + 1]`.
 
-    `embedding_bag` computes just this on every device, several times as fast as `torch.sparse` on the CPU.
+    `embedding_bag` computes just this in one call, several times as fast as `torch.sparse` on the CPU. On a GPU it
+    adds up each row in sequence, so that a hub holds it up. A compiled step there works on all entries at once.
     """
     weight = None if weight is None else weight.to(h.dtype).contiguous()
     if h.dim() != 2:
         return sum_rows(h.reshape(len(h), h.shape[1:].numel()), rows, ptr, weight).view(-1, *h.shape[1:])
+    if is_traced(h) and not h.is_cpu:
+        return scatter_rows(h, rows, ptr, weight)
     return torch.embedding_bag(h.contiguous(), rows, ptr, False, 0, False, weight, True)[0]
+
+
+def scatter_rows(h: Tensor, rows: Tensor, ptr: Tensor, weight: Tensor | None = None) -> Tensor:
+    """`sum_rows` for `h` [N, C] as a gather and a scatter, which the compiler makes one kernel of."""
+    terms = h.index_select(0, rows) if weight is None else h.index_select(0, rows) * weight[:, None]
+    return h.new_zeros(len(ptr) - 1, h.shape[1]).index_add(0, row_owners(ptr, len(rows)), terms)
 
 
 def max_rows(h: Tensor, rows: Tensor, ptr: Tensor) -> Tensor:
@@ -34,7 +45,19 @@ def max_rows(h: Tensor, rows: Tensor, ptr: Tensor) -> Tensor:
 
 def row_pointers(ascending_rows: Tensor, count: int) -> Tensor:
     """[count + 1]: the `ptr` of a CSR matrix, from the row of each entry."""
-    return torch.bincount(ascending_rows + 1, minlength=count + 1).cumsum(0)
+    if on_host(ascending_rows):
+        return torch.bincount(ascending_rows + 1, minlength=count + 1).cumsum(0)
+    return _at_most(ascending_rows + 1, count + 1)
+
+
+def row_owners(ptr: Tensor, entries: int) -> Tensor:
+    """[entries]: the row of each entry of a CSR matrix, from its `ptr`."""
+    return _at_most(ptr[1:], entries + 1)[:-1]
+
+
+def _at_most(values: Tensor, length: int) -> Tensor:
+    """[length]: how many of `values` are at most 0, 1, 2, and so on. Unlike `bincount`, it never waits for a GPU."""
+    return values.new_zeros(length).scatter_add_(0, values, torch.ones_like(values)).cumsum(0)
 
 
 def apply_linear(h: Tensor, linear: Map, transposed: Map) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from registry.batch.adjacency import SparseAdjacency
 from registry.batch.linear import row_pointers
+from registry.batch.operators import pointers
 from registry.batch.segments import Segments
 
 
@@ -31,8 +32,8 @@ class Origin:
             cluster = self.before.index[:, None] * k + torch.arange(k, device=s.device)
             return SparseAdjacency(torch.arange(nodes + 1, device=s.device) * k, cluster.view(-1), s.reshape(-1))
         if s.dtype == torch.bool:
-            return SparseAdjacency(_pointers(s), torch.arange(self.size, device=s.device))
-        return SparseAdjacency(_pointers(s >= 0), s[s >= 0].long())
+            return SparseAdjacency(pointers(s), torch.arange(self.size, device=s.device))
+        return SparseAdjacency(pointers(s >= 0), s[s >= 0].long())
 
 
 def trace_back(nodes: Segments, origin: Origin | None, source: Segments | None) -> list[Origin] | None:
@@ -43,8 +44,3 @@ def trace_back(nodes: Segments, origin: Origin | None, source: Segments | None) 
         nodes, origin = origin.before, origin.earlier
     # Graphs that were given new edges through `from_edges` still share their `batch` with the source.
     return steps if source is None or nodes is source or nodes.index is source.index else None
-
-
-def _pointers(filled: Tensor) -> Tensor:
-    """[N + 1]: the row pointers of a matrix with one entry in each row where `filled` [N] holds."""
-    return torch.constant_pad_nd(filled.long(), (1, 0)).cumsum(0)

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from registry.batch.linear import apply_linear, max_rows, sum_rows
+from registry.batch.linear import apply_linear, max_rows, row_owners, sum_rows
+from registry.batch.operators import argsort, is_traced, pointers
 
 _TIE = 4e-6  # scores this close, relative to their own size or their run's mean size, differ by rounding alone
 _FAR = 32.0  # beyond asinh of any finite score over its run's mean size
@@ -22,6 +23,8 @@ def send(tensor: Tensor, device: torch.device | str) -> Tensor:
 
 class Segments:
     """N rows cut into B runs. The sizes stay on the host, so that planning never waits for a GPU."""
+
+    real: Tensor | None = None  # bool [B]: in a padded batch, the runs that are not padding
 
     def __init__(self, sizes: np.ndarray, device: torch.device) -> None:
         self.sizes = sizes
@@ -52,11 +55,12 @@ class Segments:
     @cached_property
     def index(self) -> Tensor:
         """[N]: the run that each row is in."""
-        return self.tensor(self._owner)
+        return self.tensor(np.arange(len(self)).repeat(self.sizes))
 
     @cached_property
-    def _owner(self) -> np.ndarray:
-        return np.arange(len(self)).repeat(self.sizes)
+    def position(self) -> Tensor:
+        """[N]: each row's position in its run."""
+        return self.rows - self._spread(self.ptr)
 
     @cached_property
     def counts(self) -> Tensor:
@@ -76,7 +80,7 @@ class Segments:
         """[N, ...] to [B, ...]."""
         if self.common_size:
             return h.unflatten(0, (-1, self.common_size)).sum(1)
-        if h.dim() == 1:
+        if h.dim() == 1 and not (is_traced(h) and h.is_floating_point()):  # compiled, `index_add` is the slower
             return h.new_zeros(len(self)).index_add(0, self.index, h)
         return apply_linear(h, self._sum, self._spread)
 
@@ -92,7 +96,7 @@ class Segments:
 
     def spread(self, h: Tensor) -> Tensor:
         """[B, ...] to [N, ...]: each row gets its run's value."""
-        return self._spread(h) if h.dim() == 1 else apply_linear(h, self._spread, self._sum)
+        return self._spread(h) if h.dim() == 1 and not is_traced(h) else apply_linear(h, self._spread, self._sum)
 
     def softmax(self, h: Tensor) -> Tensor:
         """Over each run's rows: [N, ...] to [N, ...]."""
@@ -112,21 +116,15 @@ class Segments:
 
         Rounding depends on the batch, so it must not decide between scores that are equal on paper.
         """
-        # On the host, where the sizes of whatever is chosen are needed next, and where sorting a batch is quick.
-        values, owner = score.detach().cpu().double().numpy(), self._owner
-        total = np.bincount(owner, np.where(np.isfinite(values), np.abs(values), 0), len(self))
-        typical = np.where(total > 0, total, 1) / np.maximum(self.sizes, 1)
+        values = score.detach().double()
+        typical = self.mean(values.abs().nan_to_num(0, 0))
         # asinh turns both kinds of closeness into one, so that a hub's score does not blur all the others.
-        key = 3 * _FAR * owner - np.fmin(np.fmax(np.arcsinh(values / typical[owner]), -_FAR), _FAR)
-        order = key.argsort()
-        key = key[order]
-        tied = key[1:] - key[:-1] <= _TIE
-        if tied.any():
-            shift = np.append(0, (~tied).cumsum()) * len(order)
-            order = np.sort(order + shift) - shift
-        place = np.empty_like(order)
-        place[order] = np.arange(len(order)) - self.offsets[owner]
-        return self.tensor(place)
+        closeness = (values / self.spread(typical + (typical == 0))).asinh().nan_to_num(-_FAR).clamp(-_FAR, _FAR)
+        key = self.index.double() * (3 * _FAR) - closeness
+        order = argsort(key)
+        tie = pointers(key.index_select(0, order).diff() > _TIE)[: len(order)]  # equal for the rows that are tied
+        order = order.index_select(0, argsort(tie * len(order) + order))
+        return torch.empty_like(order).scatter_(0, order, self.position)
 
     def _sum(self, h: Tensor) -> Tensor:
         return sum_rows(h, self.rows, self.ptr)
@@ -136,9 +134,37 @@ class Segments:
 
     @cached_property
     def tiles(self) -> "Tiles":
-        """The tiles that make `outer` cheapest: large ones waste rows, and each one's product must be added up."""
-        counts = -(-self.sizes // TILE_SIZES[:, None])
-        return Tiles(self, int(TILE_SIZES[(counts.sum(1) * (TILE_SIZES + _ROWS_PER_PRODUCT)).argmin()]))
+        return Tiles(self, product_tile_size(self.sizes))
+
+
+class DeviceSegments(Segments):
+    """Runs that are given by `ptr` [B + 1] on a device. Only a look at `sizes` makes the host wait for them."""
+
+    common_size = 0
+
+    def __init__(self, ptr: Tensor, rows: int) -> None:
+        self.ptr, self.device, self.rows = ptr, ptr.device, torch.arange(rows, device=ptr.device)
+
+    def __len__(self) -> int:
+        return len(self.ptr) - 1
+
+    @cached_property
+    def sizes(self) -> np.ndarray:  # type: ignore[override]
+        return self.ptr.diff().cpu().numpy()
+
+    @cached_property
+    def index(self) -> Tensor:
+        return row_owners(self.ptr, len(self.rows))
+
+    @cached_property
+    def counts(self) -> Tensor:
+        return self.ptr.diff().clamp_min(1)
+
+
+def product_tile_size(sizes: np.ndarray) -> int:
+    """The tiles that make `outer` cheapest: large ones waste rows, and each one's product must be added up."""
+    counts = -(-sizes // TILE_SIZES[:, None])
+    return int(TILE_SIZES[(counts.sum(1) * (TILE_SIZES + _ROWS_PER_PRODUCT)).argmin()])
 
 
 class Tiles:
@@ -150,8 +176,7 @@ class Tiles:
     def __init__(self, segments: Segments, size: int) -> None:
         self.size = size
         self.of_graph = Segments(-(-segments.sizes // size), segments.device)  # B runs of tiles
-        self.padding = self.of_graph.sizes * size - segments.sizes  # [B]
-        filled_then_empty = np.stack([segments.sizes, self.padding], 1).ravel()
+        filled_then_empty = np.stack([segments.sizes, self.of_graph.sizes * size - segments.sizes], 1).ravel()
         filled = (np.arange(1, 2 * len(segments) + 1) & 1).repeat(filled_then_empty)
         self._slots = Segments(filled, segments.device)  # a slot is a run of one row or none
 
@@ -162,3 +187,11 @@ class Tiles:
     def unpad(self, h: Tensor) -> Tensor:
         """[T, size, ...] to [N, ...]."""
         return self._slots.spread(h.flatten(0, 1))
+
+    @cached_property
+    def pairs(self) -> tuple[Tensor, Tensor]:
+        """[P] and [P]: each tile with each later tile of its run."""
+        runs = self.of_graph
+        tile = np.arange(runs.offsets[-1])
+        later = Segments(runs.offsets[1:].repeat(runs.sizes) - tile - 1, runs.device)
+        return later.index, later.index + later.position + 1

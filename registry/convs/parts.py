@@ -9,18 +9,17 @@ from registry.errors import UserError
 
 def at_sources(graphs: Graphs, h: Tensor) -> Tensor:
     """[N, ...] to [E, ...]: the value at the node that each edge leaves."""
-    return h.index_select(0, graphs.adjacency.sparse.source)
+    return graphs.adjacency.sparse.at_sources(h)
 
 
 def at_targets(graphs: Graphs, h: Tensor) -> Tensor:
     """[N, ...] to [E, ...]: the value at the node that each edge arrives at."""
-    return h.index_select(0, graphs.adjacency.sparse.target)
+    return graphs.incoming.spread(h)
 
 
 def sum_at_targets(graphs: Graphs, messages: Tensor) -> Tensor:
     """[E, ...] to [N, ...]."""
-    total = messages.new_zeros(len(graphs.x), *messages.shape[1:])
-    return total.index_add(0, graphs.adjacency.sparse.target, messages)
+    return graphs.incoming.sum(messages)
 
 
 def weighted(graphs: Graphs, messages: Tensor) -> Tensor:

@@ -1,6 +1,5 @@
 from typing import Annotated
 
-import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -12,9 +11,8 @@ Ratio = Annotated[float, Field(gt=0, le=1)]
 
 def quota(graphs: Graphs, ratio: float) -> Tensor:
     """[N]: ⌈ratio · n⌉ for each node's graph."""
-    sizes = graphs.nodes.sizes
-    kept = np.ceil(sizes * ratio * (1 - 1e-12)).astype(np.int64)  # 0.28 × 25 must not round up to 8
-    return graphs.nodes.tensor(kept.repeat(sizes))
+    kept = (graphs.sizes.double() * ratio * (1 - 1e-12)).ceil().long()  # 0.28 × 25 must not round up to 8
+    return graphs.spread(kept)
 
 
 def top_fraction(graphs: Graphs, score: Tensor, ratio: float) -> Tensor:

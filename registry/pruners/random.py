@@ -24,7 +24,7 @@ class RandomPruner(Pruner):
 
     def forward(self, graphs: Graphs) -> Pruned:
         # A hash of the graph stands in for a generator, whose draws would depend on the batch.
-        position = graphs.nodes.rows - graphs.spread(graphs.nodes.ptr)
+        position = graphs.nodes.position
         identity = graphs.sum(_scramble(_scramble(position + self.seed) + neighbour_count(graphs)))
         draw = _scramble(graphs.spread(_scramble(identity)) + position) / 2**31
         kept = (draw >= self.share) | (draw == graphs.spread(graphs.max(draw)))

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 from registry import Graphs
 from registry.errors import UserError
-from registry.pruners import pairs
+from registry.pruners import pair_sums
 from registry.pruners.mvp import MVP
 from registry.pruners.views import choose_columns
 from tests.helpers import batch_of, random_graph
@@ -36,13 +36,16 @@ def dense_mvp(mvp, x, a):
 @pytest.mark.parametrize("sizes", [[12], [1, 7, 30, 9], [3, 300, 41, 150], [16, 16]])
 @pytest.mark.parametrize("starved", [False, True])
 def test_losses_scores_and_gradients_match_the_equations(sizes, task_gradient, starved, monkeypatch):
-    if starved:  # many chunks, most of them computed again in the backward pass
-        monkeypatch.setattr(pairs, "TILE_SIZES", pairs.TILE_SIZES[:1])
-        monkeypatch.setattr(pairs, "CHUNK_ENTRIES", {"cpu": 200, "cuda": 200})
-        monkeypatch.setattr(pairs, "SAVED_ENTRIES", 500)
+    if starved:  # many chunks, as for large graphs
+        monkeypatch.setattr(pair_sums, "TILE_SIZES", pair_sums.TILE_SIZES[:1])
+        monkeypatch.setattr(pair_sums, "CHUNK_ENTRIES", {"cpu": 200, "cuda": 200})
+        monkeypatch.setattr(pair_sums, "WORTH_SHRINKING", 0)
     torch.manual_seed(len(sizes))
     dense = [random_graph(size, 11, dtype=torch.float64) for size in sizes]
+    star = torch.zeros(9, 9, dtype=torch.float64).index_fill(0, torch.tensor(0), 1).triu(1)
+    dense += [(torch.ones(9, 11, dtype=torch.float64), star + star.T)] * 2  # equal codes, within and between graphs
     mvp = MVP(scoring="printed", overlap=0.5, task_gradient=task_gradient).build(11).double()
+    mvp.encode.convolve.data[1] = 0  # and columns without any
     pruned = mvp(batch_of(dense))
     adjacency, features, score, kept, x = zip(*(dense_mvp(mvp, *graph) for graph in dense), strict=True)
 
@@ -51,7 +54,7 @@ def test_losses_scores_and_gradients_match_the_equations(sizes, task_gradient, s
     assert pruned.kept.tolist() == torch.cat(kept).tolist()
     assert_close(pruned.graphs.x, torch.cat(x))
 
-    weights = torch.rand(len(sizes), dtype=torch.float64)
+    weights = torch.rand(len(dense), dtype=torch.float64)
     ours = weights @ sum(pruned.losses.values()) + pruned.graphs.x.sin().sum()
     theirs = weights @ (torch.stack(adjacency) + torch.stack(features)) + torch.cat(x).sin().sum()
     assert_close(torch.autograd.grad(ours, mvp.parameters()), torch.autograd.grad(theirs, mvp.parameters()))
