@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import torch
@@ -82,22 +83,25 @@ class Pool(torch.nn.Module, ABC):
 
     citation: ClassVar[str] = ""
 
+    reads_progress = False  # so far. A compiled step would keep the first value
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._progress = 0.0
+        self._clock = SimpleNamespace(progress=0.0)  # it moves on without the pool counting as changed
         if self.stores_progress:
             self.stored_progress: Tensor = torch.nn.Buffer(torch.zeros(()))
 
     @property
     def progress(self) -> float:
         """How much of training is done, from 0 to 1. In evaluation it is 1, unless the pool `stores_progress`."""
+        self.reads_progress = True
         if self.stores_progress:
             return float(self.stored_progress)
-        return self._progress if self.training else 1.0
+        return self._clock.progress if self.training else 1.0
 
     @progress.setter
     def progress(self, fraction: float) -> None:
-        self._progress = fraction
+        self._clock.progress = fraction
         if self.stores_progress:
             self.stored_progress.fill_(fraction)
 

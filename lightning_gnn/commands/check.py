@@ -7,6 +7,7 @@ from typing import Any
 from lightning_gnn.commands import COMMANDS
 from lightning_gnn.commands.arguments import Arguments
 from lightning_gnn.commands.help import describe_group, help_page
+from lightning_gnn.nn.tracing import why_eager
 from lightning_gnn.runs.layers import NAMED, flatten, merge, read_config
 from lightning_gnn.runs.options import PLUGINS, Group, import_plugins
 from registry import run_checks
@@ -46,4 +47,6 @@ def main(command: str, words: Sequence[str]) -> None:
         print(f"{'FAILED' if result.failure else 'passed'}  {result.name}{f': {remark}' if remark else ''}")
     if failures := [result.name for result in results if result.failure]:
         sys.exit(f"{name} fails: {', '.join(failures)}.")
+    reason = why_eager(KINDS[key], {"name": name, **options})
+    print(f"It trains without compiling, since {reason}." if reason else "It compiles: a step with it is one graph.")
     print(f"{name} passes all {len(results)} checks.")

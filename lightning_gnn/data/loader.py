@@ -9,7 +9,10 @@ from torch import Tensor, distributed
 from lightning_gnn.data.features import Features, Inputs
 from lightning_gnn.data.graphset import GraphSet
 from registry import Graphs
+from registry.batch.capacity import Capacity, deal, plan_capacities, shard_bounds
 from registry.batch.segments import send
+
+SAMPLES = 500  # the batches from which capacities are planned
 
 
 class Batch:
@@ -51,6 +54,7 @@ class GraphLoader:
         self.graphset, self.features = graphset, features
         self.ids = np.asarray(ids, dtype=np.int64)
         self.batch_size, self.shuffle, self.even, self.held_out = batch_size, shuffle, even, held_out
+        self.shards = 1  # a compiled step cuts each batch into so many, which then get about equal numbers of nodes
         self._seed = self._epoch = 0
         self._inputs = Inputs(features, graphset)
         self._has_edge_features = features.edge_width > 0
@@ -71,9 +75,24 @@ class GraphLoader:
         for step in np.array_split(order, cuts) if len(order) else []:
             # A rank with nothing left still takes the step, or the others would wait for its gradient for ever.
             ids, weight = (step[rank::world], world / len(step)) if rank < len(step) else (step[:1], 0.0)
-            batch = self.collate(ids, weight)
+            batch = self.collate(self._dealt(ids, self.shards), weight)
             batch.held_out = self.held_out
             yield batch
+
+    def capacities(self, shards: int) -> list[Capacity]:
+        """The shapes to pad to, for shuffled batches in `shards`. They follow from the graphs' sizes alone."""
+        size = (
+            min(self.batch_size, -(-len(self.ids) // (len(self) * rank_and_world()[1])))
+            if self.even
+            else self.batch_size
+        )
+        size, rng = min(size, len(self.ids)), np.random.default_rng(0)
+        batches = (self._dealt(rng.choice(self.ids, size, replace=False), shards) for _ in range(SAMPLES))
+        parts = [part for ids in batches for part in np.split(ids, shard_bounds(size, shards)[1:-1])]
+        return plan_capacities([(self.graphset.sizes[part], int(self._edge_counts[part].sum())) for part in parts])
+
+    def _dealt(self, ids: np.ndarray, shards: int) -> np.ndarray:
+        return ids[deal(self.graphset.sizes[ids], shards)] if shards > 1 else ids
 
     def collate(self, ids: np.ndarray, weight: float = 1.0) -> Batch:
         data = self.graphset

@@ -63,7 +63,7 @@ def refuse_changes(options: Flat, saved: Flat, command: str) -> None:
         section, _, name = key.partition(".")
         settled = {
             "data": name.partition(".")[0] not in free,
-            "model": command != "pretrained" and (name != "metrics" or command == "fit"),
+            "model": command != "pretrained" and name != "compile" and (name != "metrics" or command == "fit"),
             "seed_everything": True,
         }
         if settled.get(section) and options.get(key, value) != value:

@@ -20,6 +20,7 @@ from lightning_gnn.nn.ensemble import Ensemble
 from lightning_gnn.training import recipe
 from lightning_gnn.training.checkpoints import read_checkpoint
 from lightning_gnn.training.columns import Columns
+from lightning_gnn.training.compiling import Compile, Compiler
 from lightning_gnn.training.counting import member_scores, prepare
 from lightning_gnn.training.epoch import Evaluation
 from lightning_gnn.training.lineage import Lineage
@@ -57,6 +58,8 @@ class GraphClassifier(Model):
         subtree_models: Add a kernel model and a forest on subtree counts. `auto` does so for several networks, unless
             a pool is named.
         calibrate: Calibrate probabilities, give intervals for values, and flag new graphs that are out of domain.
+        compile: Compile the training step, which takes half a minute or more and needs a C++ compiler. `auto` does so
+            on a CPU, for a run that is long enough to repay it.
     """
 
     task = "graph"
@@ -75,6 +78,7 @@ class GraphClassifier(Model):
         members: PositiveInt | Literal["auto"] = "auto",
         subtree_models: bool | Literal["auto"] = "auto",
         calibrate: bool = True,
+        compile: Compile = "auto",
         **kwargs: Any,
     ) -> None:
         given = {name: value for name, value in locals().items() if name not in ("self", "kwargs", "__class__")}
@@ -86,6 +90,7 @@ class GraphClassifier(Model):
         self.default_pruner = isinstance(prune, str) and prune == "auto"
         self.prune = PRUNERS.choose(options["prune"])
         self.save_hyperparameters(options | {"pool": None, "prune": self.prune.spec(), "backbone": None})
+        self.compiler = Compiler()
         self.pool = self.choose_pool(options["pool"])
         self.backbone = self.choose_backbone(Backbone, options["backbone"])
 
@@ -249,13 +254,23 @@ class GraphClassifier(Model):
         self.load_state_dict(weights, strict=False)
         self.lineage, self.prepared = Lineage(**saved["lineage"]), True
 
-    def on_train_start(self) -> None:
-        super().on_train_start()
+    def start_training(self) -> None:
+        super().start_training()
         for network in self.network:
             network.train(not self.hparams["freeze_backbone"])  # a frozen backbone keeps its batch statistics too
             network.pruner.train()
+        self.compiler.stop()  # that of an earlier fit, which was interrupted
+        self.compiler = Compiler()
 
     def on_train_epoch_start(self) -> None:
         super().on_train_epoch_start()
         for network in self.network:
             network.set_progress(self.progress)
+        self.compiler.start_epoch(self)
+
+    def train_step(self, batch: Batch) -> Tensor:
+        loss = self.compiler.train(self, batch, self.epochs["train"])
+        return super().train_step(batch) if loss is None else loss
+
+    def on_train_end(self) -> None:
+        self.compiler.stop()

@@ -23,7 +23,7 @@ from lightning_gnn.training.checkpoints import read_checkpoint, require_parts
 from lightning_gnn.training.epoch import Epoch, Evaluation
 from lightning_gnn.training.lineage import Lineage
 from lightning_gnn.training.migration import FORMAT, migrate
-from lightning_gnn.training.objective import Objective, named
+from lightning_gnn.training.objective import Objective, named, weighted
 from lightning_gnn.training.optimization import Optimizer, Schedule, optimization
 from registry import CONVS, DATASETS, LOSSES, METRICS, POOLS, Choice, Graphs
 from registry.errors import UserError
@@ -187,17 +187,12 @@ class Model(LightningModule, ABC):
     def step(self, batch: Batch, epoch: Epoch) -> Tensor:
         """The weighted loss, summed over the batch's graphs."""
         output = self.forward(batch)
-        if self.training and output.members is not None:
-            task = self.objective.of_members(output.members, batch.y)
-        else:
-            task = self.objective(output.logits, batch.y)
-        terms, losses = zip((self.objective.term, task), *output.losses, strict=True)
-        sums = torch.stack(losses).sum(1)
-        epoch.update(batch, output, list(terms), sums)
-        weights = [self.loss_weights[term.partition("/")[0]] for term in terms]
-        if set(weights) == {1}:
-            return sums.sum()
-        return (sums * torch.tensor(weights).to(sums.device, non_blocking=True)).sum()
+        terms, losses = self.objective.terms(output, batch.y)
+        epoch.update(batch, output, terms, sums := losses.sum(1))
+        return weighted(terms, sums, self.loss_weights)
+
+    def train_step(self, batch: Batch) -> Tensor:
+        return self.step(batch, self.epochs["train"])
 
     @torch.no_grad()
     def evaluate(self, loader: Iterable[Batch]) -> Evaluation:
@@ -207,8 +202,11 @@ class Model(LightningModule, ABC):
             self.step(batch.to(self.device), epoch)
         return self.review(epoch.compute(), final=True)
 
-    def on_train_start(self) -> None:
+    def start_training(self) -> None:
         self.train()  # a loaded model arrives in evaluation mode, and Lightning leaves the mode alone
+
+    def on_train_start(self) -> None:
+        self.start_training()
         self.on_train_epoch_start()  # which Lightning skips when it resumes within an epoch
         if self.device != self.trainer.strategy.root_device:  # where Lightning put a resumed optimiser's state
             for optimizer in self.trainer.optimizers:
@@ -221,7 +219,7 @@ class Model(LightningModule, ABC):
             epoch.reset()
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
-        loss = self.step(batch, self.epochs["train"])
+        loss = self.train_step(batch)
         if index % CHECK_EVERY == 0:
             self.epochs["train"].check_finite(CHECK_EVERY)
         if self.trainer.world_size > 1:  # DDP fails on a parameter without a gradient, which a plugin may have

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from lightning_gnn.nn import Output
 from lightning_gnn.targets import Target, metrics
 from lightning_gnn.training.epoch import Evaluation
 from registry import LOSSES, METRICS, Choice
@@ -50,7 +51,14 @@ class Objective(torch.nn.Module):
             raise UserError(f"The loss must give one value per graph, [{len(y)}], not {list(loss.shape)}.")
         return loss
 
-    def of_members(self, members: Tensor, y: Tensor) -> Tensor:
+    def terms(self, output: Output, y: Tensor) -> tuple[list[str], Tensor]:
+        """The names of the task's loss and of all the others, and their values for each graph: [terms, B]."""
+        by_member = self.training and output.members is not None
+        task = self._of_members(output.members, y) if by_member else self.forward(output.logits, y)  # type: ignore[arg-type]
+        names, losses = zip((self.term, task), *output.losses, strict=True)
+        return list(names), torch.stack(losses)
+
+    def _of_members(self, members: Tensor, y: Tensor) -> Tensor:
         """[B]: the mean of each member's own loss, for outputs [B, M, K]."""
         return self.forward(members.flatten(0, 1), y.repeat_interleave(members.shape[1], 0)).view(len(y), -1).mean(1)
 
@@ -78,6 +86,14 @@ class Objective(torch.nn.Module):
         if self.select_by == self.term or self.select_by not in scores:
             return -loss
         return self.sign * scores[self.select_by] - self.target.tie_weight * loss / (1 + abs(loss))
+
+
+def weighted(terms: list[str], losses: Tensor, weights: dict[str, float]) -> Tensor:
+    """The sum over `losses` [terms, ...], each times the weight of its group."""
+    factors = [weights[term.partition("/")[0]] for term in terms]
+    if set(factors) == {1}:
+        return losses.sum(0)
+    return torch.stack([factor * loss for factor, loss in zip(factors, losses, strict=True)]).sum(0)
 
 
 def named(part: str, scores: dict[str, float]) -> dict[str, float]:
