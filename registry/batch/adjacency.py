@@ -2,13 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from registry.batch.linear import Map, apply_learned, apply_linear, row_pointers, sum_rows
+from registry.batch.linear import Map, apply_linear, row_pointers, sum_rows
 from registry.batch.operators import on_host, stable_argsort
 from registry.batch.segments import DeviceSegments, Segments, send
 from registry.batch.triangles import triangle_weights
@@ -47,15 +49,15 @@ class Adjacency(ABC):
         """A h."""
 
     def propagate(self, h: Tensor, normalize: bool, self_loops: bool) -> Tensor:
-        return self._operator(normalize, self_loops, h.dtype)(h)
+        return self._operator(self.times, normalize, self_loops, h.dtype)(h)
 
     def edge_products(self, a: Tensor, b: Tensor) -> Tensor:
-        edges = self.sparse
-        if on_host(a) and a.dtype.itemsize > 2 and not (a.requires_grad or b.requires_grad):  # with no [E, C] tensor
+        edges, learned = self.sparse, torch.is_grad_enabled() and (a.requires_grad or b.requires_grad)
+        if on_host(a) and a.dtype.itemsize > 2 and a.shape[1] > 1 and not learned:  # with no [E, C] tensor
             zeros, shape = a.new_zeros(len(edges.source)), (len(a), len(b))
             pattern = torch.sparse_csr_tensor(edges.rowptr, edges.source, zeros, shape, check_invariants=False)
             return torch.sparse.sampled_addmm(pattern, a, b.T, beta=0).values()
-        return (edges.incoming.spread(a) * edges.at_sources(b)).sum(1)
+        return (edges.incoming.spread(a) * b.index_select(0, edges.source)).sum(1)
 
     def without_loops(self) -> "Adjacency":
         edges = self.sparse
@@ -75,9 +77,9 @@ class Adjacency(ABC):
     def to(self, device: torch.device) -> "Adjacency":
         return self.sparse.to(device)
 
-    def _operator(self, normalize: bool, self_loops: bool, dtype: torch.dtype) -> Map:
+    def _operator(self, times: Map, normalize: bool, self_loops: bool, dtype: torch.dtype) -> Map:
         def product(h: Tensor) -> Tensor:
-            return self.times(h) + h if self_loops else self.times(h)
+            return times(h) + h if self_loops else times(h)
 
         if not normalize:
             return product
@@ -153,12 +155,13 @@ class SparseAdjacency(Adjacency):
         return sum_rows(h, self.source, self.rowptr, self.weight)
 
     def times(self, h: Tensor) -> Tensor:
-        return apply_learned(h, self.plain_times, lambda grad: self._reversed.plain_times(grad))
+        return _Product.apply(h, self.weight, self, lambda: self._reversed)
 
     def propagate(self, h: Tensor, normalize: bool, self_loops: bool) -> Tensor:
-        operator = self._operator(normalize, self_loops, h.dtype)
-        learned = self.weight is not None and self.weight.requires_grad
-        return apply_linear(h, operator, operator) if self.symmetric and not learned else operator(h)
+        if not self.symmetric or (self.weight is not None and self.weight.requires_grad):
+            return super().propagate(h, normalize, self_loops)
+        operator = self._operator(self.plain_times, normalize, self_loops, h.dtype)
+        return apply_linear(h, operator, operator)
 
     def coo(self, columns: int, dtype: torch.dtype) -> Tensor:
         weight = torch.ones_like(self.source, dtype=dtype) if self.weight is None else self.weight.to(dtype)
@@ -249,11 +252,29 @@ class ProductAdjacency(Adjacency):
 
     def gather(self, h: Tensor) -> Tensor:
         """Sᵀh: from nodes to clusters."""
-        return apply_learned(h, self.s_transposed.plain_times, self.s.plain_times)
+        return _Product.apply(h, self.s_transposed.weight, self.s_transposed, lambda: self.s)
 
     def times(self, h: Tensor) -> Tensor:
-        on_nodes = apply_learned(h, self.s.plain_times, self.s_transposed.plain_times)
+        on_nodes = _Product.apply(h, self.s.weight, self.s, lambda: self.s_transposed)
         return self.gather(self.inner.propagate(on_nodes, False, False))
+
+
+class _Product(torch.autograd.Function):
+    """`matrix` times `h`. Both gradients are sparse products too, where autograd would sort and scatter."""
+
+    @staticmethod
+    def forward(ctx: Any, h: Tensor, weight: Tensor | None, matrix: SparseAdjacency, transposed: Callable) -> Tensor:
+        ctx.matrices = matrix, transposed
+        ctx.save_for_backward(h if ctx.needs_input_grad[1] else None)
+        return matrix.plain_times(h.detach()).detach()  # a view made in here could not be changed in place later
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (matrix, transposed), (h,) = ctx.matrices, ctx.saved_tensors
+        by_h = transposed().plain_times(grad) if ctx.needs_input_grad[0] else None
+        if h is None:
+            return by_h, None, None, None
+        return by_h, matrix.edge_products(*(each.reshape(len(each), -1) for each in (grad, h))), None, None
 
 
 def _select(values: Tensor | None, index: Tensor) -> Tensor | None:

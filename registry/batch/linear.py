@@ -22,6 +22,8 @@ def sum_rows(h: Tensor, rows: Tensor, ptr: Tensor, weight: Tensor | None = None)
     adds up each row in sequence, so that a hub holds it up. A compiled step there works on all entries at once.
     """
     weight = None if weight is None else weight.to(h.dtype).contiguous()
+    if weight is not None and not torch.is_grad_enabled():  # or it would prepare for a backward pass all the same
+        h, weight = h.detach(), weight.detach()
     if h.dim() != 2:
         return sum_rows(h.reshape(len(h), h.shape[1:].numel()), rows, ptr, weight).view(-1, *h.shape[1:])
     if is_traced(h) and not h.is_cpu:
@@ -38,9 +40,13 @@ def scatter_rows(h: Tensor, rows: Tensor, ptr: Tensor, weight: Tensor | None = N
 def max_rows(h: Tensor, rows: Tensor, ptr: Tensor) -> Tensor:
     """As `sum_rows`, with the largest value in each column, or 0 where there are no rows."""
     flat = h.reshape(len(h), h.shape[1:].numel())
-    return torch.nn.functional.embedding_bag(rows, flat, ptr, mode="max", include_last_offset=True).view(
-        -1, *h.shape[1:]
-    )
+    if on_host(h) and flat.numel():  # where this is three times as fast
+        shape = len(ptr) - 1, len(h)
+        matrix = torch.sparse_csr_tensor(ptr, rows.contiguous(), h.new_ones(len(rows)), shape, check_invariants=False)
+        largest = torch.sparse.mm(matrix, flat, "amax")
+    else:
+        largest = torch.nn.functional.embedding_bag(rows, flat, ptr, mode="max", include_last_offset=True)
+    return largest.view(-1, *h.shape[1:])
 
 
 def row_pointers(ascending_rows: Tensor, count: int) -> Tensor:
@@ -65,24 +71,6 @@ def apply_linear(h: Tensor, linear: Map, transposed: Map) -> Tensor:
     if h.requires_grad and torch.is_grad_enabled():
         return _Linear.apply(h, linear, transposed)
     return linear(h)
-
-
-def apply_learned(h: Tensor, linear: Map, transposed: Map) -> Tensor:
-    """As `apply_linear`, for a map whose own weights may need a gradient. Autograd still finds theirs."""
-    if h.requires_grad and torch.is_grad_enabled():
-        return _InputGradient.apply(linear(h.detach()), h, transposed)
-    return linear(h)
-
-
-class _InputGradient(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, out: Tensor, h: Tensor, transposed: Map) -> Tensor:
-        ctx.transposed = transposed
-        return out.detach()
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
-        return grad, ctx.transposed(grad), None
 
 
 class _Linear(torch.autograd.Function):

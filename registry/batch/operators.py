@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -41,9 +42,18 @@ def argsort(values: Tensor) -> Tensor:
     return torch.from_numpy(values.numpy().argsort()) if values.is_cpu else values.argsort()
 
 
-def stable_argsort(values: Tensor) -> Tensor:
-    """Of a vector of non-negative integers, with ties in their given order."""
-    return argsort(values * len(values) + torch.arange(len(values), device=values.device))
+@operator(torch.empty_like)
+def sort(values: Tensor) -> Tensor:
+    return torch.from_numpy(np.sort(values.numpy())) if values.is_cpu else values.sort().values
+
+
+def sort_by(keys: Tensor, values: Tensor) -> Tensor:
+    """`values` [n] in order of their `keys` [n], and then of themselves. Both are integers from 0 to 2³¹."""
+    return sort(keys << 32 | values) & 0xFFFFFFFF
+
+
+def stable_argsort(keys: Tensor) -> Tensor:
+    return sort_by(keys, torch.arange(len(keys), device=keys.device))
 
 
 def pointers(counts: Tensor) -> Tensor:

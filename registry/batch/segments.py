@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from registry.batch.linear import apply_linear, max_rows, row_owners, sum_rows
-from registry.batch.operators import argsort, is_traced, pointers
+from registry.batch.operators import argsort, is_traced, pointers, sort_by
 
 _TIE = 4e-6  # scores this close, relative to their own size or their run's mean size, differ by rounding alone
 _FAR = 32.0  # beyond asinh of any finite score over its run's mean size
@@ -123,8 +123,7 @@ class Segments:
         key = self.index.double() * (3 * _FAR) - closeness
         order = argsort(key)
         tie = pointers(key.index_select(0, order).diff() > _TIE)[: len(order)]  # equal for the rows that are tied
-        order = order.index_select(0, argsort(tie * len(order) + order))
-        return torch.empty_like(order).scatter_(0, order, self.position)
+        return torch.empty_like(order).scatter_(0, sort_by(tie, order), self.position)
 
     def _sum(self, h: Tensor) -> Tensor:
         return sum_rows(h, self.rows, self.ptr)

@@ -5,7 +5,9 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from registry import Graphs, Pool, Pooled, register_pool
-from registry.batch.adjacency import SparseAdjacency
+from registry.batch.adjacency import ProductAdjacency, SparseAdjacency
+from registry.batch.linear import row_pointers
+from registry.batch.operators import stable_argsort
 from registry.batch.segments import Segments
 from registry.pools.topk import Ratio, top_fraction
 
@@ -50,21 +52,26 @@ class ASAP(Pool):
         fitness = own + graphs.propagate(given) - graphs.degree[:, None] * taken
         fit = top_fraction(graphs, fitness.view(-1), self.ratio)
 
-        entries = fit.index_select(0, centre).nonzero().view(-1)
-        s = self._assignment(member[entries], centre[entries], share.index_select(0, entries), len(x))
-        return Pooled(graphs.coarsen(s).replace(x=(x * fitness.sigmoid()).index_select(0, fit.nonzero().view(-1))))
+        # Row k of Sᵀ is the attention of the kth cluster that is kept.
+        clusters, entries = graphs.select(fit), fit.index_select(0, centre).nonzero().view(-1)
+        entries = self._bounded(entries, member, centre, share.detach())
+        rowptr = row_pointers(clusters.place.index_select(0, centre.index_select(0, entries)), len(clusters.index))
+        by_cluster = SparseAdjacency(rowptr, member.index_select(0, entries), share.index_select(0, entries))
+        by_node = by_cluster.transposed(len(x))
+        adjacency = ProductAdjacency(by_cluster, graphs.adjacency, by_node, x.dtype)
+        pooled = Graphs(clusters.take(x * fitness.sigmoid()), adjacency, clusters.nodes)
+        return Pooled(pooled.pooled_from(graphs, by_node.coo(len(pooled.x), x.dtype)))
 
-    def _assignment(self, member: Tensor, centre: Tensor, share: Tensor, nodes: int) -> Tensor:
-        """S as a sparse [N, N], from entries in order of centre, less those beyond `max_memberships`."""
-        member, order = member.sort(stable=True)
-        memberships = Segments.from_index(member)
-        if memberships.sizes.max() > self.max_memberships:
-            within = (
-                memberships.rank(share[order].masked_fill(centre[order] == member, torch.inf)) < self.max_memberships
-            )
-            member, order = member[within], order[within]
-        entries, share = torch.stack([member, centre[order]]), share.index_select(0, order)
-        return torch.sparse_coo_tensor(entries, share, (nodes, nodes), check_invariants=False, is_coalesced=True)
+    def _bounded(self, entries: Tensor, member: Tensor, centre: Tensor, share: Tensor) -> Tensor:
+        """Those `entries` of the E memberships that are within their member's `max_memberships`."""
+        members = member.index_select(0, entries)
+        crowded = (members.bincount() > self.max_memberships).index_select(0, members).nonzero().view(-1)
+        if not len(crowded):
+            return entries
+        crowded = crowded[stable_argsort(members[crowded])]
+        members, edges = members[crowded], entries[crowded]
+        rank = Segments.from_index(members).rank(share[edges].masked_fill(centre[edges] == members, torch.inf))
+        return entries[torch.ones_like(entries, dtype=torch.bool).index_put_((crowded,), rank < self.max_memberships)]
 
 
 def _with_self_loops(graphs: Graphs) -> Graphs:

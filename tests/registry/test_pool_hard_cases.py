@@ -102,7 +102,7 @@ class LargestTensor(TorchDispatchMode):
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         out = function(*args, **(kwargs or {}))
         for value in filter(torch.is_tensor, tree_leaves(out)):
-            self.elements = max(self.elements, value._nnz() if value.is_sparse else value.numel())
+            self.elements = max(self.elements, value.numel() if value.layout == torch.strided else value._nnz())
         return out
 
 
