@@ -12,6 +12,7 @@ from registry.batch.capacity import Capacity
 from registry.batch.graphs import Graphs
 from registry.compiling.kernels import Kernel, compile_step
 from registry.compiling.packing import Rows, Shard, named
+from registry.compiling.rewrites import for_cpu
 from registry.compiling.tracing import Trial, apart, weights_of
 from registry.compiling.watch import Watch
 
@@ -42,7 +43,7 @@ class Program:
         with _threads(self.threads), apart(graphs.x.device):
             for capacity in plan(self.shards):
                 packed = empty.pack(graphs, given, capacity)
-                traced = trial.trace(packed, capacity, threaded=graphs.x.is_cpu and self.threads > 1)
+                traced = trial.trace(packed, capacity, for_cpu() if graphs.x.is_cpu else None)
                 if not self.kernels:
                     announce()
                 self.kernels[capacity] = compile_step(traced, [*self.weights, *packed], len(weights))

@@ -20,8 +20,8 @@ from torch.overrides import TorchFunctionMode
 
 from registry.batch.capacity import Capacity
 from registry.batch.graphs import Graphs
-from registry.batch.operators import operator
 from registry.compiling.packing import Rows, Shard, unpack
+from registry.compiling.rewrites import Rewrites
 from registry.compiling.watch import Watch
 
 _TOLERANCE = 1e-3  # of a tensor's norm
@@ -76,7 +76,9 @@ class Trial:
         loss = Rows.joined(parts, cut).of_graphs["loss"]
         return _close(loss, self.found.of_graphs["loss"]) and _close(torch.stack(gradients).sum(0), expected)
 
-    def trace(self, packed: Sequence[Any], capacity: Capacity, threaded: bool = False) -> torch.fx.GraphModule:
+    def trace(
+        self, packed: Sequence[Any], capacity: Capacity, rewrites: Rewrites | None = None
+    ) -> torch.fx.GraphModule:
         """A function of the step's weights and then the `packed` batch. It gives the rows, and one flat gradient."""
         weights, watch, draws = weights_of(self.step), Watch(self.step), _python_draws()
 
@@ -87,7 +89,7 @@ class Trial:
             return [*(each.detach() for each in rows), torch.cat([gradients[n].flatten() for n in self.gradients])]
 
         with _explained(), apart(self.graphs.x.device):
-            traced = make_fx(flat, _IN_ORDER if threaded else None, "fake")(*weights.values(), *packed)
+            traced = make_fx(flat, rewrites, "fake")(*weights.values(), *packed)
         _require(watch.change())
         if draws != _python_draws():
             raise Untraceable("it draws random numbers outside torch")
@@ -110,22 +112,6 @@ class _SameDraws(TorchFunctionMode):
         for generator in (torch.default_generator, *torch.cuda.default_generators):
             generator.manual_seed(0)
         return function(*args, **(kwargs or {}))
-
-
-@operator(lambda tensor, dim, index, source, alpha: torch.empty_like(tensor))
-def index_add(tensor: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float) -> Tensor:
-    return tensor.clone().index_add_(dim, index, source, alpha=alpha if tensor.is_floating_point() else int(alpha))
-
-
-def _added(tensor: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float = 1) -> Tensor:
-    return index_add(tensor, dim, index, source, alpha)
-
-
-# On several threads, the compiler's own `index_add` would add in another order each time.
-_IN_ORDER: dict[Any, Callable[..., Tensor]] = {
-    torch.ops.aten.index_add.default: _added,
-    torch.ops.aten.index_add_.default: lambda tensor, *args, **kwargs: tensor.copy_(_added(tensor, *args, **kwargs)),
-}
 
 
 @contextmanager
