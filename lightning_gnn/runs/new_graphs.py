@@ -2,10 +2,9 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import version
 from itertools import accumulate
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import torch
 
 from lightning_gnn.data import GraphLoader, GraphSet, Reading, Rows
 from lightning_gnn.data.molecules.graphs import Molecules
+from lightning_gnn.data.molecules.libraries import rdkit
 from lightning_gnn.data.molecules.workers import FEWEST_JOBS
 from lightning_gnn.data.readers.molecule_files import MoleculeFile
 from lightning_gnn.targets import unlabelled
@@ -49,18 +49,17 @@ class MoleculeStream:
         self.header = self.file.table.header
         self.starts = list(accumulate(self.file.counts(), initial=0))
         self.count = self.starts[-1]
-        cores = torch.get_num_threads()
-        self.readers = min(cores, MOST_READERS)
-        self.threads = max(1, cores // 2) if len(self.starts) > FEWEST_JOBS else cores  # of the model, beside them
 
     @property
     def identity(self) -> object:
-        return file_digest(self.path), self.path.suffixes, self.file.reading, self.starts, version("rdkit")
+        return file_digest(self.path), self.path.suffixes, self.file.reading, self.starts, rdkit("rdBase").rdkitVersion
 
     def chunks(self, done: int, rank: int, world: int) -> Iterator[Chunk]:
         """A rank's share of those after the first `done` graphs."""
-        first = self.starts.index(done) + rank
-        with closing(self.file.pieces(first, world, self.readers)) as pieces:
+        first, cores = self.starts.index(done) + rank, torch.get_num_threads()  # a rank has its own share by now
+        has_readers = len(self.starts[first:-1:world]) >= FEWEST_JOBS
+        pieces = self.file.pieces(first, world, min(cores, MOST_READERS))
+        with closing(pieces), _threads(max(1, cores // 2) if has_readers else cores):
             for start, piece in zip(self.starts[first::world], pieces, strict=False):
                 self._require_unchanged()
                 target, y = unlabelled(len(piece.lines))
@@ -79,7 +78,7 @@ class WholeInput:
 
     def __init__(self, model: GraphClassifier, graphs: GraphSet, batch_size: int | None) -> None:
         self.graphs, self.loader = graphs, model.loader(graphs, batch_size)
-        self.count, self.threads = len(graphs), torch.get_num_threads()
+        self.count = len(graphs)
         ids = [[name] for name in graphs.ids] if graphs.ids else [[]] * len(graphs)
         self.rows = graphs.rows or Rows(["id"] if graphs.ids else [], ids, list(range(len(graphs))))
         self.header = self.rows.header
@@ -109,6 +108,17 @@ class WholeInput:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    """Torch's threads wait for each other by spinning, which wastes the cores that they share with RDKit."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _stamp(path: Path) -> tuple[int, int]:

@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from importlib.metadata import version
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +41,11 @@ class Predicting(BaseRun):
                 if trainer.is_global_zero:
                     streamer.file = stack.enter_context(partial_file(output, self._key(graphs.identity)))
                     self._take_up(streamer.file, graphs.count)
-                stack.callback(torch.set_num_threads, torch.get_num_threads())
-                torch.set_num_threads(graphs.threads)
                 with closing(streamer.batches(trainer)) as batches, closing(streamer):
                     trainer.predict(self.model, batches, return_predictions=False)
                     streamer.finish()
+                if trainer.is_global_zero and self.predicted["graphs"] < graphs.count:
+                    raise UserError("A --trainer option, such as limit_predict_batches, left graphs without a row.")
                 require_replaceable(output, source)  # it may have been made in the meantime
         except slurm.Requeued:
             raise
@@ -79,19 +79,23 @@ class Predicting(BaseRun):
         if before:
             self.say(f"Going on after {before:,} of {count:,} graphs.")
         elif file.outdated:
-            self.say(
-                "Starting again, since the input, the checkpoint or the options differ from the stopped command's."
-            )
+            self.say("Starting again, since the input, the checkpoint, the options or the code have changed.")
 
     def _key(self, identity: object) -> str:
         """A digest of all that the rows depend on. It takes the checkpoint as it was loaded, not its file as it is."""
         config = self.config
         plugins = [file_digest(Path(name)) if Path(name).is_file() else name for name in config.plugins]
         options = config.model, config.trainer.get("precision"), self.model.schema.to_dict()
-        digest = hashlib.sha256(repr((identity, options, plugins, version("lightning-gnn"))).encode())
+        digest = hashlib.sha256(repr((identity, options, plugins, _code())).encode())
         for part in _contents(self.model.state_dict()):
             digest.update(part)
         return digest.hexdigest()
+
+
+@cache
+def _code() -> list[str]:
+    packages = (Path(__file__).parents[2] / name for name in ("lightning_gnn", "registry"))
+    return [file_digest(path) for package in packages for path in sorted(package.rglob("*.py"))]
 
 
 def _contents(value: Any) -> Iterator[bytes]:

@@ -125,6 +125,20 @@ def test_what_changes_during_the_command_is_noticed(predict):
     Meddler.acts = {1: lambda: Path("predictions.csv").write_text("mine")}
     assert "Name another file" in refusal(*predict)
     assert Path("predictions.csv").read_text() == "mine"
+    Path("predictions.csv").unlink()
+    cli(*predict)  # all rows were written, so none is left to predict
+    assert pd.read_csv("predictions.csv").graph.dropna().tolist() == list(range(40))
+
+
+def test_a_pass_that_ends_early_leaves_no_file(predict):
+    assert "without a row" in refusal(*predict, "--trainer.limit_predict_batches=2")
+    assert not Path("predictions.csv").exists()
+
+
+def test_a_file_without_a_readable_molecule_gets_its_errors(predict):
+    Path("new.csv").write_text("smiles\nC1CC\n")
+    cli(*predict)
+    assert pd.read_csv("predictions.csv").error.tolist() == ["line 2: 'C1CC' is not a valid SMILES"]
 
 
 def test_no_part_is_lost_or_repeated_wherever_the_files_are_torn():
