@@ -80,16 +80,17 @@ class GraphLoader:
             yield batch
 
     def capacities(self, shards: int) -> list[Capacity]:
-        """The shapes to pad to, for shuffled batches in `shards`. They follow from the graphs' sizes alone."""
-        size = (
-            min(self.batch_size, -(-len(self.ids) // (len(self) * rank_and_world()[1])))
-            if self.even
-            else self.batch_size
-        )
-        size, rng = min(size, len(self.ids)), np.random.default_rng(0)
-        batches = (self._dealt(rng.choice(self.ids, size, replace=False), shards) for _ in range(SAMPLES))
-        parts = [part for ids in batches for part in np.split(ids, shard_bounds(size, shards)[1:-1])]
-        return plan_capacities([(self.graphset.sizes[part], int(self._edge_counts[part].sum())) for part in parts])
+        """The shapes to pad to, for shuffled batches in `shards`.
+
+        They are planned from all the dataset's sizes if these graphs are typical, so that its splits share them.
+        """
+        sizes, rng = self.graphset.sizes, np.random.default_rng(0)
+        everything = np.flatnonzero(sizes)
+        ids = everything if abs(sizes[self.ids].mean() / sizes[everything].mean() - 1) < 0.05 else self.ids
+        size = min(self.batch_size, len(self.ids))
+        batches = (self._dealt(rng.choice(ids, size, replace=False), shards) for _ in range(SAMPLES))
+        parts = [part for batch in batches for part in np.split(batch, shard_bounds(size, shards)[1:-1])]
+        return plan_capacities([(sizes[part], int(self._edge_counts[part].sum())) for part in parts])
 
     def _dealt(self, ids: np.ndarray, shards: int) -> np.ndarray:
         return ids[deal(self.graphset.sizes[ids], shards)] if shards > 1 else ids

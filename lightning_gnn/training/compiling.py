@@ -1,5 +1,6 @@
 """When a `GraphClassifier` compiles its training step, and how its batches get there and back."""
 
+import os
 import sys
 from typing import TYPE_CHECKING, Any, Literal, cast
 
@@ -23,36 +24,40 @@ if TYPE_CHECKING:
 
 Compile = bool | Literal["auto"]
 
-BREAK_EVEN = 10_000  # steps, after which compiling has paid for itself on the smallest graphs
+BREAK_EVEN = 15_000  # steps, after which compiling has paid for itself where it gains least
+FROM_CACHE = 0.25  # the part of that cost which is left when the code is in the cache
+SWEEP_REPEATS = 4  # the trials of a sweep that are taken to share their code
 
 
-def repays(trainer: Trainer) -> bool:
-    """Whether enough steps are left. No clock decides this, so that a run and its repetition have the same weights.
+def repays(trainer: Trainer, repeats: float = 1) -> bool:
+    """Whether this run is long enough, if `repeats` runs share the code. No clock decides, so that runs repeat exactly.
 
     A run that may stop early is sure to last for its patience, and is taken to last as long again as it has so far.
+    The answer never turns from yes to no, since a resumed run must go on as the whole one would.
     """
     steps, epoch = trainer.num_training_batches, trainer.current_epoch
     limits = [limit for limit in (trainer.max_epochs, trainer.max_steps / steps) if limit and limit > 0]
     end = min(limits, default=np.inf)
     patience = [each.patience for each in trainer.early_stopping_callbacks if isinstance(each, EarlyStopping)]
-    sure = min(end, *patience, end if limits else 0)
-    # Once it has repaid at an epoch, it does at every later one: a resumed run must go on as the whole one would.
-    return max(sure, min(epoch, end / 2)) * steps >= BREAK_EVEN
+    sure = min([end, *patience]) if limits or patience else 0
+    return max(sure, min(epoch, end / 2)) * steps >= BREAK_EVEN * (FROM_CACHE + (1 - FROM_CACHE) / repeats)
 
 
 class Compiler:
-    """Holds a model's compiled step during one `fit`, from the first epoch in which it is wanted."""
+    """Holds a model's compiled step during a `fit`, from the first epoch in which it is wanted."""
 
     def __init__(self) -> None:
         self.program: Program | None = None
         self.settled = False
+        self.repeats: float = SWEEP_REPEATS if "WANDB_SWEEP_ID" in os.environ else 1
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Compiler, ()
 
     def start_epoch(self, model: "GraphClassifier") -> None:
-        wish = model.hparams["compile"]
-        if self.settled or not (model.device.type == "cpu" and repays(model.trainer) if wish == "auto" else wish):
+        if (wanted := model.hparams["compile"]) == "auto":
+            wanted = model.device.type == "cpu" and repays(model.trainer, self.repeats)
+        if self.settled or not wanted:
             return
         from registry.compiling.program import Program  # torch's tracer takes a second to import
         from registry.compiling.tracing import Trial, Untraceable
@@ -70,16 +75,16 @@ class Compiler:
         except Untraceable as reason:
             _say(model, f"Training without compiling, since {reason}.")
 
-    def stop(self) -> None:
+    def stop(self, for_good: bool = False) -> None:
         if self.program:
             self.loader.shards = 1
-        self.program = None
+        self.program, self.settled = None, for_good
 
     def train(self, model: "GraphClassifier", batch: Batch, epoch: Epoch) -> Tensor | None:
         """As `Model.step`, or None for a batch that has to run eagerly."""
         if self.program and (change := self.program.watch.change()):
             _say(model, f"Training on without compiling, since {change}.")
-            self.stop()
+            self.stop(for_good=True)
         if not self.program or not (result := self.program(batch.graphs, _given(model, batch))):
             return None
         loss, (of_nodes, of_graphs) = result

@@ -260,7 +260,6 @@ class GraphClassifier(Model):
             network.train(not self.hparams["freeze_backbone"])  # a frozen backbone keeps its batch statistics too
             network.pruner.train()
         self.compiler.stop()  # that of an earlier fit, which was interrupted
-        self.compiler = Compiler()
 
     def on_train_epoch_start(self) -> None:
         super().on_train_epoch_start()

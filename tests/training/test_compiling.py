@@ -4,11 +4,13 @@ Most tests run the traced graph as it is, since making machine code of it takes 
 """
 
 import random
+from types import SimpleNamespace
 
 import lightning
 import pytest
 import torch
 import yaml
+from lightning.pytorch.callbacks import EarlyStopping
 from torch.testing import assert_close
 
 from lightning_gnn import GraphClassifier, GraphDataModule
@@ -237,13 +239,32 @@ def test_without_a_compiler_it_runs_eagerly(graphs, capsys, monkeypatch):
 
 
 def test_a_resumed_run_ends_as_the_whole_one_does(dataset, only_traced, monkeypatch, compiled):
-    monkeypatch.setattr(compiling, "repays", lambda trainer: trainer.current_epoch >= 1)
+    monkeypatch.setattr(compiling, "repays", lambda trainer, repeats: trainer.current_epoch >= 1)
     options = [*SMALL, NO_LOGGER, "--data.dataset", dataset, "--model.schedule=constant", "--model.average=0"]
     cli("fit", *options, "--trainer.max_epochs=3", "--run_dir=whole")
     cli("fit", *options, "--run_dir=parts")
     cli("fit", "--ckpt_path=parts/last.ckpt", "--trainer.max_epochs=3", NO_LOGGER)
     assert compiled
     assert_close(weights("parts/last.ckpt"), weights("whole/last.ckpt"), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("steps", "epochs", "patience", "repeats", "first"),
+    [
+        (100, 30, None, 1, None),
+        (1000, 30, None, 1, 0),
+        (1000, 500, 20, 1, 0),
+        (100, 500, 50, 1, 150),
+        (100, 200, 50, 1, None),
+        (100, 200, 50, 10, 0),
+        (100, -1, None, 1, 150),
+    ],
+)
+def test_auto_compiles_from_the_first_epoch_that_repays_it(steps, epochs, patience, repeats, first):
+    stopping = [EarlyStopping("val/score", patience=patience)] if patience else []
+    known = {"num_training_batches": steps, "max_epochs": epochs, "max_steps": -1, "early_stopping_callbacks": stopping}
+    answers = [compiling.repays(SimpleNamespace(current_epoch=epoch, **known), repeats) for epoch in range(200)]
+    assert answers == [first is not None and epoch >= first for epoch in range(200)]
 
 
 def test_check_says_whether_a_part_compiles(capsys):
