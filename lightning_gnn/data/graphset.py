@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from lightning_gnn.data import arrays
 from lightning_gnn.data.arrays import (
     Spool,
     blocks,
@@ -285,6 +286,9 @@ def _assemble(
 
 def _chunks(node_ptr: np.ndarray, pairs: np.ndarray, width: int) -> Iterator[tuple[int, int, slice | np.ndarray]]:
     """Runs of whole graphs: where their nodes start and stop, and their rows of `pairs`, each graph's in order."""
+    if node_ptr[-1] + len(pairs) * width <= arrays.CELLS:  # in one run, the pairs need no grouping
+        yield 0, int(node_ptr[-1]), slice(None)
+        return
     owners = (node_ptr[1:].searchsorted(block[:, 0], side="right").astype(np.int32) for block in blocks_of(pairs))
     counts, order = grouped(joined(owners), len(node_ptr) - 1)
     pair_ptr = pointers(counts)

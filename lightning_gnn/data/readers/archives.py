@@ -120,12 +120,15 @@ class Member:
         except pa.ArrowInvalid as error:
             row = re.search(r"Row #(\d+)", str(error))
             raise self.fault(start + (int(row[1]) - 1 if row else 0), f"{expected}, in UTF-8") from error
-        reals = np.empty(table.shape)
-        for k, column in enumerate(table.columns):
-            np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks], out=reals[:, k])
-        with np.errstate(invalid="ignore", over="ignore"):
-            values = reals.astype(dtype)
-        self.refuse(values != reals if whole else ~np.isfinite(values), f"{expected}, within {dtype.__name__}", start)
+        values, done = np.empty(table.shape, dtype=dtype), 0
+        for batch in table.to_batches():
+            reals = np.stack([np.from_dlpack(column) for column in batch.columns], 1)
+            block = values[done : done + len(reals)]
+            with np.errstate(invalid="ignore", over="ignore"):
+                block[:] = reals
+            faulty = block != reals if whole else ~np.isfinite(block)
+            self.refuse(faulty, f"{expected}, within {dtype.__name__}", start + done)
+            done += len(reals)
         return values
 
     def fault(self, row: int, problem: str) -> UserError:

@@ -92,9 +92,11 @@ def _label_rows(file: Member | None, reading: Reading) -> list[list[str]]:
     if reading.format_1:  # quotes and semicolons were part of a label
         return [line.split(",") for line in lines]
     # Beside semicolons or tabs, a comma is part of a number.
-    marks = (mark for mark in ";\t" if any(re.search(f"[^,]{mark}", line) for line in lines))
+    text = "\n".join(lines)
+    marks = (mark for mark in ";\t" if re.search(f"[^,\n]{mark}", text))
     separator = next(marks, ",")
-    rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines]
+    dialect = csv.reader([], delimiter=separator, skipinitialspace=True).dialect
+    rows = [next(csv.reader([line], dialect)) for line in lines]  # line by line, so that a stray quote joins none
     while rows and all(len(row) > 1 and not row[-1].strip() for row in rows):  # each line ends in a separator
         rows = [row[:-1] for row in rows]
     return rows
