@@ -1,7 +1,7 @@
 """Read and train on a dataset of twice the memory that the process may allocate (Linux).
 
-    python -m benchmarks.larger_than_memory             one small network
-    python -m benchmarks.larger_than_memory --default   the default model, for 20 steps
+    python -m benchmarks.larger_than_memory                          one small network
+    python -m benchmarks.larger_than_memory --default --limit 2000   the default model, for five steps
 
 The dataset is generated in the layout of ogbg-ppa, with its seven attributes on each edge. One process then runs `fit`
 under RLIMIT_DATA, which counts what is allocated, but no map of a file. Another has no limit, and takes the same
@@ -95,7 +95,7 @@ def limited_fit(limit, default, folder):
     threading.Thread(target=watch, daemon=True).start()
     print(f"Limit: {limit / MB:.0f} MB, of which the imports take {imports / MB:.0f}")
     options = {"data.dataset": "ogbg-ppa", "data.split": "official", "data.batch_size": BATCH, "run_dir": folder}
-    steps = {f"trainer.limit_{part}_batches": 20 for part in ("train", "val", "test")}
+    steps = {f"trainer.limit_{part}_batches": 5 for part in ("train", "val", "test")}
     start = clocks()
     run = Run(RunConfig.of(options, {"trainer": QUIET, "explain.graphs": 1}, steps if default else {"model": NETWORK}))
     report(f"Reading {run.data.graphs}", start)

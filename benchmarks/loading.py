@@ -60,6 +60,7 @@ def time_twins(name: str, copies: int, repeats: int) -> str:
 
     from lightning_gnn.data import load
     from lightning_gnn.data.splits import make_split
+    from lightning_gnn.data.twins import graph_digests
 
     one = load(name)
     nodes, edges, graphs = (np.tile(np.arange(n), copies) for n in (len(one.degrees), len(one.neighbours), len(one)))
@@ -77,7 +78,7 @@ def time_twins(name: str, copies: int, repeats: int) -> str:
     runs = []
     for _ in range(repeats):
         start = time.process_time()
-        digests = replace(whole).digests  # a copy, which has cached nothing
+        digests = graph_digests(whole)
         found = time.process_time()
         make_split(whole, "random", twins=digests)
         runs.append((found - start, time.process_time() - found))
@@ -87,7 +88,7 @@ def time_twins(name: str, copies: int, repeats: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("datasets", nargs="+", help="TU names, or ogbg-mol* names, which are timed without a peer")
+    parser.add_argument("datasets", nargs="+", help="TU names, or OGB names, which are timed without a peer")
     parser.add_argument("--repeats", type=int, default=3, help="the median of how many runs")
     parser.add_argument("--no-peer", action="store_true", help="leave PyG out; it needs 7 GB for COLLAB")
     parser.add_argument("--twins", action="store_true", help="time the search for twins, not loading")
