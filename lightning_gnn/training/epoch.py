@@ -47,11 +47,11 @@ class Epoch(Metric):
         members = None if output.members is None else output.members.detach()
         for name, values in (step | {"kept": kept, "planted": batch.planted, "members": members}).items():
             if values is not None:  # a batch of weight 0 only fills in for a rank with no graphs left
-                getattr(self, name).append(values if batch.weight else values[:0])
+                _append(getattr(self, name), values if batch.weight else values[:0])
 
-    def check_finite(self, last: int = 0) -> None:
-        """Name the terms of the first step, of the `last` or of all, whose loss is not finite."""
-        if self.sums and not (finite := torch.cat(self.sums[-last:]).isfinite()).all():
+    def check_finite(self) -> None:
+        """Name the terms of the first step whose loss is not finite."""
+        if self.sums and not (finite := torch.cat(self.sums).isfinite()).all():
             first = finite[~finite.all(1)][0].tolist()
             names = ", ".join(dict.fromkeys(name for name, good in zip(self.terms, first, strict=True) if not good))
             raise UserError(f"The loss is not finite in: {names}. Try a lower --model.lr, and check the pool.")
@@ -73,6 +73,13 @@ class Epoch(Metric):
         found = Evaluation(ids, outputs[order].float(), y[order], dict(metrics))
         found.members = dim_zero_cat(self.members).cpu()[order] if len(self.members) else None
         return found
+
+
+def _append(parts: list[Tensor], values: Tensor) -> None:
+    """Join them now and then. Each small tensor that stays splits the memory that a step freed, so the heap grows."""
+    parts.append(values)
+    while len(parts) > 1 and len(parts[-2]) <= 2 * len(parts[-1]):
+        parts[-2:] = [torch.cat(parts[-2:])]
 
 
 def _share(flags: Tensor) -> float:

@@ -221,7 +221,7 @@ class Model(LightningModule, ABC):
     def training_step(self, batch: Batch, index: int) -> Tensor:
         loss = self.train_step(batch)
         if index % CHECK_EVERY == 0:
-            self.epochs["train"].check_finite(CHECK_EVERY)
+            self.epochs["train"].check_finite()
         if self.trainer.world_size > 1:  # DDP fails on a parameter without a gradient, which a plugin may have
             loss = loss + 0 * sum(parameter.sum() for parameter in self.parameters() if parameter.requires_grad)
         return loss * batch.weight
