@@ -1,7 +1,7 @@
 """What `compare` gains from a second worker, and what its scheduler costs. Everything listens on loopback.
 
 python benchmarks/cluster.py workers                    # 20 runs of PROTEINS; needs two idle cores
-python benchmarks/cluster.py empty --workers 2 100 1000 # runs that train nothing
+python benchmarks/cluster.py empty --workers 2 100 300  # runs that train nothing
 """
 
 import argparse
@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -60,7 +61,8 @@ def empty_workers(address: str, count: int, files: dict[str, bytes], folder: Pat
 
     async def serve() -> None:
         place = {"host": LOOPBACK, "dashboard_address": f"{LOOPBACK}:0", "local_directory": str(folder)}
-        workers = [await Worker(address, nthreads=1, memory_limit=0, **place) for _ in range(count)]
+        thread = ThreadPoolExecutor(1)  # one for all, or hundreds would fight for the interpreter
+        workers = [await Worker(address, nthreads=1, memory_limit=0, executor=thread, **place) for _ in range(count)]
         await workers[0].finished()
 
     asyncio.run(serve())
@@ -132,7 +134,7 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=["workers", "empty"])
     parser.add_argument("--runs", type=int, help="20 that train, or 2,000 empty ones")
     parser.add_argument("--epochs", type=int, default=30)
-    parser.add_argument("--workers", type=int, nargs="+", default=[2, 100, 1000], help="for empty runs")
+    parser.add_argument("--workers", type=int, nargs="+", default=[2, 100, 300], help="for empty runs")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if given.what == "workers":

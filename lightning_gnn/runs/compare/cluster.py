@@ -18,7 +18,7 @@ from registry.errors import UserError
 
 LOOPBACK = "127.0.0.1"
 _PRELOADED = ["distributed", "lightning", "torch_geometric", "wandb", "pandas", "scipy.stats", "matplotlib.figure"]
-_LOCAL = {
+_LOCAL: dict[str, object] = {
     "distributed.scheduler.allowed-failures": 0,  # the command repeats such a run itself, when no other runs
     "distributed.scheduler.worker-saturation": 1.0,  # a run waits for the first free worker, not for one in particular
     "distributed.scheduler.worker-ttl": None,  # a laptop may sleep
@@ -67,6 +67,7 @@ def remote(address: str) -> Iterator[Client]:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # or a lost scheduler gives a traceback too
     with client:
         threads = client.nthreads().values()
         if not threads:

@@ -56,6 +56,8 @@ class Shipper:
         return self._parcels[key]
 
     def close(self) -> None:
+        if self.client.status != "running":  # the scheduler is gone
+            return
         for name in self.client.list_datasets():
             if str(name).startswith(self.prefix):
                 self.client.unpublish_dataset(name)
@@ -118,7 +120,7 @@ def _downloads(config: RunConfig) -> Iterator[tuple[str, Path]]:
     if entry := ogb.catalogue().get(dataset):
         name = f"ogb/{entry['download_name']}.zip"
     # The plan has read the dataset, so it is in a mirror on this disk or among the downloads, unless it is generated.
-    for folder in filter(None, (os.environ.get("LIGHTNING_GNN_MIRROR"), cache_folder() / "downloads")):
+    for folder in filter(None, (os.environ.get("LIGHTNING_GNN_MIRROR"), str(cache_folder() / "downloads"))):
         if (path := Path(folder).expanduser() / name).is_file():
             yield name, path
             return
