@@ -73,7 +73,7 @@ def smiles(count):
                 if sites and len(found) < count:
                     # A SMILES that starts at a carbon with a hydrogen takes a group in front.
                     spelt = Chem.MolToSmiles(molecule, rootedAtAtom=rng.choice(sites), canonical=False)
-                    if not spelt.startswith("["):
+                    if not spelt.startswith("[") and Chem.MolFromSmiles(f"C{spelt}"):  # chemprop stops at a bad one
                         found |= dict.fromkeys(group + spelt for group in GROUPS.split())
                 if len(found) >= count:
                     break
