@@ -96,6 +96,8 @@ def test_the_local_cluster_listens_on_loopback_and_only_to_its_own_key():
         processes = [psutil.Process(), *map(psutil.Process, client.run(os.getpid).values())]
         sockets = [each for process in processes for each in process.net_connections()]
         assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
+        (folder,) = client.run(lambda dask_worker: dask_worker.local_directory).values()
+        assert Path(folder).is_relative_to(os.environ["LIGHTNING_GNN_CACHE"])
         with pytest.raises(OSError):
             Client(client.scheduler.address.replace("tls:", "tcp:"), timeout=0.3)
 

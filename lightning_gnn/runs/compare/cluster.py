@@ -14,6 +14,7 @@ from distributed import Client, LocalCluster, Security
 from distributed.comm import get_address_host_port
 from distributed.utils import get_mp_context
 
+from lightning_gnn.data.folder import cache_folder
 from registry.errors import UserError
 
 LOOPBACK = "127.0.0.1"
@@ -38,8 +39,9 @@ def local(workers: int) -> Iterator[Client]:
     # Workers that are forked from a server import the libraries once between them. CUDA does not survive a fork.
     forks = sys.platform == "linux" and not torch.cuda.device_count()
     method = {"distributed.worker.multiprocessing-method": "forkserver" if forks else "spawn"}
+    scratch = {"temporary-directory": str(cache_folder())}  # Dask imports from there, so not the shared /tmp
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set(_LOCAL | method))
+        stack.enter_context(dask.config.set(_LOCAL | method | scratch))
         if forks:
             get_mp_context().set_forkserver_preload([name for name in _PRELOADED if name in sys.modules])
         with _ctrl_c_blocked():
