@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
@@ -17,6 +18,7 @@ from lightning_gnn.training.objective import weighted
 from registry import Graphs
 from registry.batch.segments import send
 from registry.compiling.packing import Rows
+from registry.compiling.threads import using_threads
 
 if TYPE_CHECKING:
     from lightning_gnn.training.graph_classifier import GraphClassifier
@@ -79,6 +81,10 @@ class Compiler:
         if self.program:
             self.loader.shards = 1
         self.program, self.settled = None, for_good
+
+    def threads(self) -> AbstractContextManager[None]:
+        """For a whole step. After an operation that they share, torch's threads spin on the cores that shards need."""
+        return using_threads(self.program.threads) if self.program else nullcontext()
 
     def train(self, model: "GraphClassifier", batch: Batch, epoch: Epoch) -> Tensor | None:
         """As `Model.step`, or None for a batch that has to run eagerly."""

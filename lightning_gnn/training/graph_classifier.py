@@ -271,5 +271,9 @@ class GraphClassifier(Model):
         loss = self.compiler.train(self, batch, self.epochs["train"])
         return super().train_step(batch) if loss is None else loss
 
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        with self.compiler.threads():
+            super().optimizer_step(*args, **kwargs)
+
     def on_train_end(self) -> None:
         self.compiler.stop()

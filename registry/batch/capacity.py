@@ -1,13 +1,16 @@
 """The fixed shapes that batches are padded to, and the shards in which several threads share a batch."""
 
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from registry.batch.segments import product_tile_size
 
-_SHARES = (0.99,), (0.65, 0.99)  # of the samples that each of one or two capacities holds
-_SPREAD = 0.15  # the relative deviation of a sample's nodes from which a second capacity repays its compiling
+_SHARES = 0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 0.99, 0.998  # of the samples, whose needs a capacity is chosen among
+_FIXED = 400  # what a step costs whatever its size, in nodes
+_EAGER = 4  # how many times as long an eager step takes, on one thread
+_ANOTHER = 1.1  # a second capacity is compiled if it saves a tenth
 
 
 class Capacity(NamedTuple):
@@ -39,12 +42,19 @@ def plan_capacities(samples: list[tuple[np.ndarray, int]]) -> list[Capacity]:
     """
     graphs = max(len(sizes) for sizes, _ in samples) + 1
     tile_size = product_tile_size(np.concatenate([sizes for sizes, _ in samples]))
-    _, nodes, edges, tiles, pairs, _ = np.array([Capacity.least(*each, graphs, tile_size) for each in samples]).T
-    capacities = []
-    for share in _SHARES[int(nodes.std() > _SPREAD * nodes.mean())]:
-        room = [_rounded(np.quantile(needed, share)) for needed in (nodes, edges, tiles)]
-        capacities.append(Capacity(graphs, room[0], room[1], room[2], _rounded(pairs.max()), tile_size))
-    return list(dict.fromkeys(capacities))
+    needs = np.array([Capacity.least(*each, graphs, tile_size) for each in samples])
+    candidates = [
+        Capacity(graphs, _rounded(nodes), _rounded(edges), _rounded(tiles), _rounded(needs[:, 4].max()), tile_size)
+        for nodes, edges, tiles in np.quantile(needs[:, 1:4], _SHARES, axis=0)
+    ]
+
+    def cost(capacities: tuple[Capacity, ...]) -> float:
+        rows = _EAGER * (needs[:, 1] + _FIXED)
+        for capacity in reversed(capacities):
+            rows = np.where((needs <= capacity).all(1), capacity.nodes + _FIXED, rows)
+        return rows.mean() * _ANOTHER ** len(capacities)
+
+    return list(min([*combinations(candidates, 1), *combinations(candidates, 2)], key=cost))
 
 
 def _rounded(count: float) -> int:

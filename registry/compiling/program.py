@@ -1,8 +1,7 @@
 """A compiled step, ready for batches: it pads them, and shares each among the CPU's threads where that is exact."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -13,6 +12,7 @@ from registry.batch.graphs import Graphs
 from registry.compiling.kernels import Kernel, compile_step
 from registry.compiling.packing import Rows, Shard, named
 from registry.compiling.rewrites import for_cpu
+from registry.compiling.threads import using_threads
 from registry.compiling.tracing import Trial, apart, weights_of
 from registry.compiling.watch import Watch
 
@@ -40,7 +40,7 @@ class Program:
         self.weights, self.trained = list(weights.values()), [weights[name] for name in trial.gradients]
         self.kernels: dict[Capacity, Kernel] = {}
         empty = Shard(graphs.nodes.sizes[:0], slice(0, 0), slice(0, 0), slice(0, 0))
-        with _threads(self.threads), apart(graphs.x.device):
+        with using_threads(self.threads), apart(graphs.x.device):
             for capacity in plan(self.shards):
                 packed = empty.pack(graphs, given, capacity)
                 traced = trial.trace(packed, capacity, for_cpu() if graphs.x.is_cpu else None)
@@ -58,17 +58,18 @@ class Program:
         capacities = [next((c for c in self.kernels if c.holds(s.sizes, s.edge_count)), None) for s in shards]
         if None in capacities:
             return None
-        first, *others = [(shard, graphs, given, capacity) for shard, capacity in zip(shards, capacities, strict=True)]
-        with _threads(self.threads), torch.no_grad():
+        # All is packed first: threads that take turns in Python wait for each other longer than that takes.
+        first, *others = [(c, shard.pack(graphs, given, c)) for shard, c in zip(shards, capacities, strict=True) if c]
+        with using_threads(self.threads), torch.no_grad():
             pending = [self.helpers.submit(self._run, *job) for job in others]
             results = [self._run(*first), *(each.result() for each in pending)]
             rows = Rows.joined([named(result, self.names) for result in results], shards)
             gradient = sum((result[-1] for result in results[1:]), results[0][-1])
         return _Differentiated.apply(rows.of_graphs["loss"].sum(), gradient, *self.trained), rows
 
-    def _run(self, shard: Shard, graphs: Graphs, given: Rows, capacity: Any) -> list[Tensor]:
+    def _run(self, capacity: Capacity, packed: list[Tensor | None]) -> list[Tensor]:
         with torch.no_grad():
-            return self.kernels[capacity](*self.weights, *shard.pack(graphs, given, capacity))
+            return self.kernels[capacity](*self.weights, *packed)
 
 
 class _Differentiated(torch.autograd.Function):
@@ -83,15 +84,3 @@ class _Differentiated(torch.autograd.Function):
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         parts = (ctx.gradient * scale).split_with_sizes([shape.numel() for shape in ctx.shapes])
         return None, None, *map(Tensor.view, parts, ctx.shapes)
-
-
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    if (before := torch.get_num_threads()) == count:
-        yield
-        return
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

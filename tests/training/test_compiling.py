@@ -148,7 +148,7 @@ def test_dropout_compiles_and_stays_on_one_thread(graphs, only_traced, two_threa
 
 
 def test_accumulating_clipping_and_batches_that_do_not_fit(graphs, only_traced, monkeypatch):
-    monkeypatch.setattr("registry.batch.capacity._SHARES", [(0.5,), (0.5,)])
+    monkeypatch.setattr("registry.batch.capacity._SHARES", [0.5])
     steps = assert_trains_as_eager(graphs, TINY, accumulate_grad_batches=2, gradient_clip_val=0.05, max_epochs=3)
     assert any(steps.compiled) and not all(steps.compiled)
 
