@@ -83,7 +83,7 @@ def ours(data, given, folder, seed):
     predictions = model.in_order(data.graphs, map(model.predict_step, data.test_dataloader())).numpy()
     row |= score(data, predictions[test, 1:] if data.schema.target.kind == "classes" else predictions[test])
     if "split_column" in given:
-        table, y = pd.DataFrame(model.columns(data.graphs, predictions)).iloc[test], data.graphs.y[test, 0]
+        table, y = model.frame(data.graphs).loc[test], data.graphs.y[test, 0]
         squares, cliffs = (table.prediction - y) ** 2, pd.read_csv(given["dataset"]).cliff_mol.iloc[test] == 1
         subsets = {"cliff_rmse": cliffs, "rmse_inside": table.in_domain, "rmse_outside": ~table.in_domain}
         row |= {key: np.sqrt(squares[subset].mean()) for key, subset in subsets.items()}

@@ -1,7 +1,6 @@
-"""An ensemble's passes over whole datasets: fitting what rests on subtree counts, and finding the domain."""
+"""An ensemble's passes over whole datasets: fitting what rests on subtree counts, and scoring the members."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
@@ -60,22 +59,6 @@ def _fit(
     if ensemble.counts is not None:
         validating = np.arange(len(ids)) >= len(train)
         ensemble.fit_counts(counts, data.graphs.y[ids], _names(data.graphs, ids), validating, seed)
-
-
-def domain(ensemble: Ensemble, label: SubtreeLabeller, loader: GraphLoader) -> dict[str, list[Any]]:
-    """`in_domain`, `nearest` and `similarity` for each graph of the loader's dataset."""
-    assert ensemble.counts is not None
-    count, names = len(loader.graphset), ensemble.counts.names
-    similarity, row, inside = np.zeros(count), np.zeros(count, dtype=np.int64), np.zeros(count, dtype=bool)
-    for batch in _batches(loader, loader.ids):
-        ids = batch.ids.numpy()
-        similarity[ids], row[ids], inside[ids] = ensemble.counts.nearest(_count(label, batch))
-        inside[ids] &= ~label.unseen(batch.host).numpy()
-    return {
-        "in_domain": inside.tolist(),
-        "nearest": [names[k] for k in row],
-        "similarity": similarity.round(3).tolist(),
-    }
 
 
 def member_scores(ensemble: Ensemble, score: Scorer, found: Evaluation) -> dict[str, float]:

@@ -15,6 +15,7 @@ from registry.errors import UserError
 
 SHARED = tuple(f"data.{name}" for name in ("dataset", *SPLIT, "planted", "target", "label_columns"))
 _PER_RUN = ("data.fold", "data.split_seed", "seed_everything", "run_dir", "ckpt_path", "trainer.devices")
+_SHAPES = 4  # among many splits, whose features differ in their number of columns
 _MEMBER_SEEDS = 10_000  # between the seeds of an ensemble's members
 
 
@@ -34,6 +35,7 @@ class Trial:
     code: str  # the digests that the worker must find again
     data: str
     medians: list[float] | None  # in a search, the validation scores to reach as it trains, or none
+    repeats: float  # about how many runs share its compiled code
 
 
 @dataclass(frozen=True)
@@ -113,8 +115,9 @@ class Variant:
         if medians is not None:
             digest = digests.digest(digest, medians)
         settings = (self.candidates.settings(point) or "the variant's own") if self.has_choice else None
+        repeats = self._repeats / min(self._repeats, _SHAPES) * (1 if self.budget else self.members)
         place = (self.dataset, self.name, seed, fold, candidate)
-        return Trial(digest, *place, settings, self.splits.metric, config, code, data, medians)
+        return Trial(digest, *place, settings, self.splits.metric, config, code, data, medians, repeats)
 
     def _prepare(self, point: Point) -> tuple[RunConfig, str]:
         """The point's config, and the digest of its code."""

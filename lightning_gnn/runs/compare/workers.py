@@ -75,6 +75,8 @@ def _train(trial: Trial, folder: Path, slot: int, is_cancelled: Callable[[], boo
     try:
         run = _Run(trial.config.replace(own), StopIfCancelled(is_cancelled), *([stopping] if searching else []))
         _require_unchanged(trial, run, dict(_IMPORTED))
+        if not trial.config.nodes:
+            run.model.compiler.repeats = trial.repeats
         try:
             run.fit(report=False)
             result = _result(run, memory) | {"state": "stopped" if stopping.stopped else "complete"}
