@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -37,6 +38,12 @@ class Adjacency(ABC):
     @abstractmethod
     def degree(self) -> Tensor:
         """[N]: the weight that arrives at each node."""
+
+    @property
+    def pattern(self) -> "SparseAdjacency":
+        """Which edges there are, without their weights or features."""
+        edges = self.sparse
+        return edges if edges.weight is None and edges.attr is None else SparseAdjacency(edges.rowptr, edges.source)
 
     @property
     def squared_degree(self) -> Tensor:
@@ -101,7 +108,9 @@ class SparseAdjacency(Adjacency):
     @classmethod
     def from_edges(cls, edges: Tensor, nodes: int, weight: Tensor | None, attr: Tensor | None) -> "SparseAdjacency":
         source, target = edges
-        order = (target * nodes + source).argsort(stable=True)
+        key = target * nodes + source
+        # Edges mostly come in a few sorted runs, which numpy's stable sort only has to merge.
+        order = torch.from_numpy(key.numpy().argsort(kind="stable")) if on_host(key) else key.argsort(stable=True)
         rowptr = row_pointers(target.index_select(0, order), nodes)
         return cls(rowptr, source.index_select(0, order), _select(weight, order), _select(attr, order))
 
@@ -246,17 +255,37 @@ class ProductAdjacency(Adjacency):
         return SparseAdjacency(row_pointers(target, clusters), source, product.values())
 
     @cached_property
+    def pattern(self) -> SparseAdjacency:
+        """From scipy, which takes a fraction of the time of `sparse`."""
+        if not on_host(self.s.rowptr):
+            return super().pattern
+        from scipy.sparse import csr_array
+
+        nodes, clusters = len(self.s.rowptr) - 1, len(self.s_transposed.rowptr) - 1
+        left, inner, right = (
+            csr_array((np.ones(len(m.source), bool), m.source.numpy(), m.rowptr.numpy()), (len(m.rowptr) - 1, columns))
+            for m, columns in ((self.s_transposed, nodes), (self.inner.pattern, nodes), (self.s, clusters))
+        )
+        product = (left @ inner @ right).tocsc().tocsr()  # which sorts the rows, in linear time
+        return SparseAdjacency(torch.from_numpy(product.indptr).long(), torch.from_numpy(product.indices).long())
+
+    @cached_property
     def degree(self) -> Tensor:
         ones = torch.ones_like(self.s_transposed.rowptr[1:], dtype=self.dtype)
         return self.times(ones[:, None]).view(-1)
 
     def gather(self, h: Tensor) -> Tensor:
         """Sᵀh: from nodes to clusters."""
-        return _Product.apply(h, self.s_transposed.weight, self.s_transposed, lambda: self.s)
+        return _times(self.s_transposed, self.s, h)
 
     def times(self, h: Tensor) -> Tensor:
-        on_nodes = _Product.apply(h, self.s.weight, self.s, lambda: self.s_transposed)
+        on_nodes = _times(self.s, self.s_transposed, h)
         return self.gather(self.inner.propagate(on_nodes, False, False))
+
+
+def _times(matrix: SparseAdjacency, transposed: SparseAdjacency, h: Tensor) -> Tensor:
+    """Autograd must not refer to an object that keeps the result, as `degree` does: neither would ever be freed."""
+    return _Product.apply(h, matrix.weight, matrix, lambda: transposed)
 
 
 class _Product(torch.autograd.Function):

@@ -42,11 +42,12 @@ class ASAP(Pool):
 
     def forward(self, graphs: Graphs) -> Pooled:
         graphs = _with_self_loops(graphs)
-        member, centre = graphs.edge_index
-        query, key = self.query(graphs.neighbour_max(graphs.x)).view(-1), self.key(graphs.x).view(-1)
+        links = replace(graphs, adjacency=graphs.adjacency.pattern)
+        member, centre = links.adjacency.sparse.source, links.incoming.index
+        query, key = self.query(links.neighbour_max(graphs.x)).view(-1), self.key(graphs.x).view(-1)
         logit = query.index_select(0, centre) + key.index_select(0, member)
-        share = graphs.incoming.softmax(torch.nn.functional.leaky_relu(logit, 0.2))
-        x = graphs.replace(edge_weight=share).propagate(graphs.x)
+        share = links.incoming.softmax(torch.nn.functional.leaky_relu(logit, 0.2))
+        x = links.replace(edge_weight=share).propagate(graphs.x)
 
         own, given, taken = self.fitness(x).split(1, 1)
         fitness = own + graphs.propagate(given) - graphs.degree[:, None] * taken
@@ -76,11 +77,14 @@ class ASAP(Pool):
 
 def _with_self_loops(graphs: Graphs) -> Graphs:
     """The same graphs with a loop of weight 1 on each node that has none."""
-    edges, weight = graphs.edge_index, graphs.edge_weight
-    lacking = torch.ones_like(graphs.batch, dtype=torch.bool).index_fill_(0, edges[0][edges[0] == edges[1]], False)
+    links = graphs.adjacency.pattern
+    lacking = torch.ones_like(graphs.batch, dtype=torch.bool).index_fill_(
+        0, links.source[links.source == links.target], False
+    )
     loops = lacking.nonzero().T.expand(2, -1)
     if not loops.numel():
         return graphs
+    edges, weight = graphs.edge_index, graphs.edge_weight
     weight = None if weight is None else torch.cat([weight, weight.new_ones(loops.shape[1])])
     adjacency = SparseAdjacency.from_edges(torch.cat([edges, loops], 1), len(graphs.x), weight, None)
     return replace(graphs, adjacency=adjacency)

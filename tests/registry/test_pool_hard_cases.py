@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import weakref
+
 import networkx as nx
 import pytest
 import torch
@@ -115,6 +117,18 @@ def test_one_huge_graph_among_small_ones_needs_linear_memory(name, large):
         out = assert_trains(stack, graphs)
     assert largest.elements < 150 * len(graphs.x)  # padding to the largest graph would take 232 per node
     assert_close(out[:31], stack(batch(small)), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", pools.__all__)
+def test_a_step_leaves_none_of_its_batches_behind(name):
+    stack, graphs = Stack(name), batch([member(nx.gnm_random_graph(20, 40, seed=seed)) for seed in range(3)])
+    made = []
+    for module in stack.modules():
+        if isinstance(module, Pool):
+            module.register_forward_hook(lambda _, __, pooled: made.append(weakref.ref(pooled.graphs.adjacency)))
+    stack(graphs).sum().backward()
+    del graphs
+    assert made and not any(reference() for reference in made)
 
 
 @pytest.mark.parametrize("name", LIMITED)
