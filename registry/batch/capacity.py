@@ -1,6 +1,7 @@
 """The fixed shapes that batches are padded to, and the shards in which several threads share a batch."""
 
 from itertools import combinations
+from operator import le
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from registry.batch.segments import product_tile_size
 _SHARES = 0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 0.99, 0.998  # of the samples, whose needs a capacity is chosen among
 _FIXED = 400  # what a step costs whatever its size, in nodes
 _EAGER = 4  # how many times as long an eager step takes, on one thread
+_MANY_PAIRS = 2**18  # of nodes
 _ANOTHER = 1.1  # a second capacity is compiled if it saves a tenth
 
 
@@ -30,9 +32,13 @@ class Capacity(NamedTuple):
         spare, pairs = graphs - len(sizes), int(tiles @ (tiles - 1)) // 2
         return cls(graphs, int(sizes.sum()) + spare, edges, int(tiles.sum()) + spare, pairs, tile_size)
 
+    @property
+    def has_many_pairs(self) -> bool:
+        """So many that a CPU plans its work on pairs anew for each batch, and spare ones cost it nothing."""
+        return (self.tiles + self.pairs) * self.tile_size**2 > _MANY_PAIRS
+
     def holds(self, sizes: np.ndarray, edges: int) -> bool:
-        least = self.least(sizes, edges, self.graphs, self.tile_size)
-        return all(needed <= room for needed, room in zip(least, self, strict=True))
+        return all(map(le, self.least(sizes, edges, self.graphs, self.tile_size), self))
 
 
 def plan_capacities(samples: list[tuple[np.ndarray, int]]) -> list[Capacity]:
@@ -43,10 +49,12 @@ def plan_capacities(samples: list[tuple[np.ndarray, int]]) -> list[Capacity]:
     graphs = max(len(sizes) for sizes, _ in samples) + 1
     tile_size = product_tile_size(np.concatenate([sizes for sizes, _ in samples]))
     needs = np.array([Capacity.least(*each, graphs, tile_size) for each in samples])
-    candidates = [
-        Capacity(graphs, _rounded(nodes), _rounded(edges), _rounded(tiles), _rounded(needs[:, 4].max()), tile_size)
-        for nodes, edges, tiles in np.quantile(needs[:, 1:4], _SHARES, axis=0)
-    ]
+    candidates = []
+    for room in np.quantile(needs[:, 1:5], _SHARES, axis=0):
+        nodes, edges, tiles, pairs = map(_rounded, room)
+        if Capacity(graphs, nodes, edges, tiles, pairs, tile_size).has_many_pairs:
+            pairs = _rounded(needs[:, 4].max())
+        candidates.append(Capacity(graphs, nodes, edges, tiles, pairs, tile_size))
 
     def cost(capacities: tuple[Capacity, ...]) -> float:
         rows = _EAGER * (needs[:, 1] + _FIXED)

@@ -26,13 +26,13 @@ def pair_sums(z: Tensor, nodes: Segments, factors: Tensor, slopes: bool = False)
     The last has a row for each column f of `factors` [N, F]. With `slopes`, it has p² (1 − p) in place of p.
     """
     if isinstance(nodes, PaddedNodes):
-        capacity, ptr = nodes.capacity, nodes.ptr[:-1]  # without the last graph, which is only padding
-        entries = (capacity.tiles + 2 * capacity.pairs) * capacity.tile_size**2 // 2
+        if z.is_cpu and nodes.capacity.has_many_pairs:
+            return shrunk_pair_sums(z, nodes.ptr[:-1], factors, slopes)  # the last graph is only padding
+        tiles: Tiles = nodes.tiles
+    elif z.is_cpu and nodes.sizes @ nodes.sizes > WORTH_SHRINKING:
+        return shrunk_pair_sums(z, nodes.ptr, factors, slopes)
     else:
-        entries, ptr = int(nodes.sizes @ nodes.sizes), nodes.ptr
-    if z.is_cpu and entries > WORTH_SHRINKING:
-        return shrunk_pair_sums(z, ptr, factors, slopes)
-    tiles = nodes.tiles if isinstance(nodes, PaddedNodes) else _cheapest_tiles(nodes)
+        tiles = _cheapest_tiles(nodes)
     return _tiled(z, tiles, z.new_ones(len(z)), factors, slopes)
 
 

@@ -56,6 +56,7 @@ def test_keeping_nodes_moves_the_others_to_the_padding(seed):
 @pytest.mark.parametrize("shrinking", [0, 2**18])
 def test_pair_terms_and_their_gradients(seed, shrinking, monkeypatch):
     monkeypatch.setattr(pair_sums, "WORTH_SHRINKING", shrinking)
+    monkeypatch.setattr("registry.batch.capacity._MANY_PAIRS", shrinking)
     graphs, padded = drawn(seed)
 
     def terms(batch):
