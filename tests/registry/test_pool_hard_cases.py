@@ -2,9 +2,8 @@
 
 import subprocess
 import sys
-from pathlib import Path
-
 import weakref
+from pathlib import Path
 
 import networkx as nx
 import pytest
