@@ -1,4 +1,4 @@
-"""Wall-clock seconds of each command, and `predict` beside a PyG loop over the same model.
+"""Wall-clock seconds of each command and of the Python interface, and `predict` beside a PyG loop over the same model.
 
 python -m benchmarks.interfaces
 """
@@ -18,7 +18,7 @@ import torch
 from torch_geometric.loader import DataLoader
 
 from benchmarks import peers
-from lightning_gnn import GraphDataModule
+from lightning_gnn import GraphClassifier, GraphDataModule
 from lightning_gnn.commands import main
 from lightning_gnn.data import GraphLoader, load
 
@@ -43,6 +43,8 @@ def time_commands():
         "fit --config proteins --explain.graphs 0",
         "test --ckpt_path proteins/best.ckpt",
         "explain --ckpt_path proteins/best.ckpt",
+        "fit --data.dataset ogbg-molbace --run_dir bace",
+        "test --ckpt_path bace/best.ckpt",
         "fit --config paper --data.dataset REDDIT-BINARY --trainer.max_epochs 1 --explain.graphs 0 --run_dir reddit",
         f"explain --ckpt_path reddit/best.ckpt --explain.ids [{largest}]",
         "fit --config paper --data.dataset ogbg-molhiv --trainer.max_epochs 1 --explain.graphs 0 --run_dir hiv",
@@ -73,10 +75,18 @@ def time_predicting():
     print(
         f"predict beyond start-up: {ours:.2f} s; PyG, in batches of {size}: {theirs:.2f} s; {theirs / ours:.1f} times"
     )
-    for step in (10, 1):
-        smiles = data.graphs.smiles[::step]
-        Path("new.csv").write_text("\n".join(["smiles", *smiles]))
-        print(f"{len(smiles)} SMILES: {predict('new.csv'):.2f} s at first, {predict('new.csv'):.2f} s from the cache")
+
+
+def time_python():
+    """The default model, on the molecules that `time_commands` trained it on."""
+    start = time.perf_counter()
+    model = GraphClassifier.load_from_checkpoint("bace/best.ckpt")
+    print(f"{time.perf_counter() - start:6.2f}  load_from_checkpoint")
+    smiles = load("ogbg-molhiv").smiles
+    for count, methods in ((10, ("predict", "table", "explain")), (10_000, ("predict", "table"))):
+        for name in methods:  # each on a file of its own, since what was read is cached
+            Path(file := f"{name}{count}.csv").write_text("\n".join(["smiles", *smiles[methods.index(name) :][:count]]))
+            print(f"{seconds(getattr(model, name), file):6.2f}  {name} on {count} new SMILES", flush=True)
 
 
 if __name__ == "__main__":
@@ -86,3 +96,4 @@ if __name__ == "__main__":
         os.environ.update(WANDB_MODE="offline", LIGHTNING_GNN_CACHE=folder)
         time_commands()
         time_predicting()
+        time_python()

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 Compile = bool | Literal["auto"]
 
-BREAK_EVEN = 15_000  # steps, after which compiling has paid for itself where it gains least
+BREAK_EVEN = 20_000  # steps: about the median over pools and datasets. The default model needs under half of it
 FROM_CACHE = 0.25  # the part of that cost which is left when the code is in the cache
 SWEEP_REPEATS = 4  # the trials of a sweep that are taken to share their code
 
@@ -58,7 +58,8 @@ class Compiler:
 
     def start_epoch(self, model: "GraphClassifier") -> None:
         if (wanted := model.hparams["compile"]) == "auto":
-            wanted = model.device.type == "cpu" and repays(model.trainer, self.repeats)
+            gains = any(part.name != "none" for part in (*model.pools, model.prune))  # bare convolutions get no faster
+            wanted = gains and model.device.type == "cpu" and repays(model.trainer, self.repeats)
         if self.settled or not wanted:
             return
         from registry.compiling.program import Program  # torch's tracer takes a second to import

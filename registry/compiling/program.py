@@ -54,6 +54,8 @@ class Program:
         """The summed loss, whose backward pass is done already, and the step's rows. None if the batch does not fit."""
         if graphs.num_graphs < 2 * self.shards:  # a batch norm treats a single row otherwise
             return None
+        if not graphs.adjacency.sparse.symmetric:  # which a loader's batches are, unless a hook has changed them
+            return None
         shards = Shard.cut(graphs, self.shards)
         capacities = [next((c for c in self.kernels if c.holds(s.sizes, s.edge_count)), None) for s in shards]
         if None in capacities:

@@ -58,8 +58,7 @@ def test_a_plugin_is_listed_checked_trained_and_reloaded(plugin, dataset, capsys
         "--run_dir=run",
         NO_LOGGER,
     )
-    del POOLS.parts["blend"], sys.modules[next(name for name in sys.modules if name.startswith("_plugin_blend"))]
-    del sys.modules["blend"]
+    del sys.modules[POOLS.parts.pop("blend").__module__], sys.modules["blend"]
     assert f"--plugins '[{Path('blend.py').resolve()}]'" in refusal("test", "--ckpt_path=run/best.ckpt")
     assert "blend" not in POOLS.parts
     cli("test", "--ckpt_path=run/best.ckpt", plugin, "--run_dir=again", NO_LOGGER)

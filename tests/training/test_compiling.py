@@ -260,7 +260,8 @@ def test_a_resumed_run_ends_as_the_whole_one_does(dataset, only_traced, monkeypa
         (100, -1, None, 1, 150),
     ],
 )
-def test_auto_compiles_from_the_first_epoch_that_repays_it(steps, epochs, patience, repeats, first):
+def test_auto_compiles_from_the_first_epoch_that_repays_it(steps, epochs, patience, repeats, first, monkeypatch):
+    monkeypatch.setattr(compiling, "BREAK_EVEN", 15_000)
     stopping = [EarlyStopping("val/score", patience=patience)] if patience else []
     known = {"num_training_batches": steps, "max_epochs": epochs, "max_steps": -1, "early_stopping_callbacks": stopping}
     answers = [compiling.repays(SimpleNamespace(current_epoch=epoch, **known), repeats) for epoch in range(200)]
