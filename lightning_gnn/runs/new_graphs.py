@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -18,6 +18,7 @@ from lightning_gnn.data.molecules.workers import FEWEST_JOBS
 from lightning_gnn.data.readers.molecule_files import MoleculeFile
 from lightning_gnn.targets import unlabelled
 from lightning_gnn.training import GraphClassifier
+from registry.compiling.threads import using_threads
 from registry.errors import UserError
 
 BATCHES = 4  # in a chunk of a dataset that was read whole
@@ -59,7 +60,8 @@ class MoleculeStream:
         first, cores = self.starts.index(done) + rank, torch.get_num_threads()  # a rank has its own share by now
         has_readers = len(self.starts[first:-1:world]) >= FEWEST_JOBS
         pieces = self.file.pieces(first, world, min(cores, MOST_READERS))
-        with closing(pieces), _threads(max(1, cores // 2) if has_readers else cores):
+        # Torch's threads wait for each other by spinning, which wastes the cores that they share with RDKit.
+        with closing(pieces), using_threads(max(1, cores // 2) if has_readers else cores):
             for start, piece in zip(self.starts[first::world], pieces, strict=False):
                 self._require_unchanged()
                 target, y = unlabelled(len(piece.lines))
@@ -108,17 +110,6 @@ class WholeInput:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    """Torch's threads wait for each other by spinning, which wastes the cores that they share with RDKit."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def _stamp(path: Path) -> tuple[int, int]:
