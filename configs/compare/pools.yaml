@@ -1,6 +1,7 @@
 # Every pool in one network. Nothing goes around the pool, and nothing is pruned before it.
 options:
-  model: {prune: none, lr: 0.003, schedule: one_cycle}
+  model: {prune: none, lr: 0.003, calibrate: false}
+  model.compile: false  # only some pools compile, and the times are to compare the pools
   model.backbone: {conv: gin, channels: 64, depth: 2, levels: 1, pooled_depth: 1, skip: false}
   data.batch_size: 64
   trainer.max_epochs: 50
