@@ -3,3 +3,5 @@ data:
   dataset: peptides-func.csv.gz
   label_columns: [f0, f1, f2, f3, f4, f5, f6, f7, f8, f9]
   split_column: split
+model:
+  metrics: [average_precision]  # the benchmark's own
