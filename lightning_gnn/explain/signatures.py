@@ -1,12 +1,13 @@
 """PyG models are called in two ways: with tensors, or with a batch that holds them."""
 
 import inspect
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from torch import Tensor
 from torch.nn import Module
 from torch_geometric.data import Batch
+from torch_geometric.nn import Sequential
 
 
 class _OnBatch(Module):
@@ -22,10 +23,19 @@ class _OnBatch(Module):
 
 def with_tensor_arguments(model: Module, given: Collection[str]) -> tuple[Module, bool]:
     """`model`, called as `model(x, edge_index, ...)` with the `given` keywords, and whether it takes `batch`."""
-    parameters = inspect.signature(model.forward).parameters
+    parameters = _parameters(model)
     if _takes_data(list(parameters.values()), given):
         return _OnBatch(model, list(parameters)[1:]), True
     return model, "batch" in parameters
+
+
+def _parameters(model: Module) -> Mapping[str, inspect.Parameter]:
+    """PyG's Sequential names its inputs in a string, and its `forward` may show only `*args`."""
+    parameters = inspect.signature(model.forward).parameters
+    if isinstance(model, Sequential) and "args" in parameters:
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        return {name: inspect.Parameter(name, kind) for name in model.signature.param_dict}
+    return parameters
 
 
 def _takes_data(parameters: list[inspect.Parameter], given: Collection[str]) -> bool:

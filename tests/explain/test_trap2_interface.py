@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch_geometric.data import Batch, Data
 from torch_geometric.explain import Explainer
-from torch_geometric.nn import GCN, GIN, global_mean_pool
+from torch_geometric.nn import GCN, GIN, Sequential, global_mean_pool
 from torch_geometric.utils import erdos_renyi_graph
 
 from lightning_gnn.explain import TraP2
@@ -76,6 +76,16 @@ def test_a_graph_of_a_batch_is_explained_as_if_alone(graph):
     torch.testing.assert_close(explanation.node_mask[:, 0], torch.cat([torch.zeros(3), alone.node_scores]))
     both = explainer(model, "graph")(batch.x, batch.edge_index, batch=batch.batch)
     assert (len(both.trust), both.node_mask[:3].max(), both.node_mask[3:].max()) == (2, 1, 1)
+
+
+def test_pygs_sequential_is_given_the_batch_that_it_names(graph):
+    model = Net()
+    layers = [(model.gcn, "x, edge_index -> x"), (global_mean_pool, "x, batch -> x")]
+    plain, sequential = (
+        TraP2().explain(each, graph["x"], graph["edge_index"])
+        for each in (model, Sequential("x, edge_index, batch", layers))
+    )
+    assert_same(plain, sequential)
 
 
 def test_the_model_its_input_and_the_global_generator_are_left_alone(graph):
