@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import cache, cached_property
 from typing import Any, get_type_hints
 
@@ -47,8 +47,10 @@ def options_of(component: Component, context: Collection[str] = ()) -> list[Opti
 def _arguments(component: Component) -> list[Option]:
     function = component.__init__ if inspect.isclass(component) else component
     hints = get_type_hints(function, include_extras=True)
-    docs = f"{inspect.getdoc(component)}\n\n{inspect.cleandoc(function.__doc__ or '')}"
-    helps = {entry.arg_name: " ".join((entry.description or "").split()) for entry in parse(docs).params}
+    bases = filter(is_dataclass, getattr(component, "__mro__", ())[:0:-1])  # whose fields it inherits
+    docs = [*map(inspect.getdoc, bases), f"{inspect.getdoc(component)}\n\n{inspect.cleandoc(function.__doc__ or '')}"]
+    entries = [entry for text in docs for entry in parse(text or "").params]
+    helps = {entry.arg_name: " ".join((entry.description or "").split()) for entry in entries}
     options = []
     for name, parameter in inspect.signature(function).parameters.items():
         if name != "self" and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):

@@ -79,6 +79,11 @@ def test_help(command, capsys):
     assert COMMANDS[command] in capsys.readouterr().out
 
 
+def test_help_describes_inherited_options(capsys):
+    cli("fit", "--help")
+    assert "--model.backbone.channels (int; default: 64)\n      The width of every layer." in capsys.readouterr().out
+
+
 def test_help_leaves_out_what_a_command_refuses(capsys):
     cli("predict", "--help")
     assert re.findall(r"^  --(data\.\w+)", capsys.readouterr().out, re.MULTILINE) == [
