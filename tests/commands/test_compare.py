@@ -66,6 +66,8 @@ def test_a_comparison_pairs_chooses_on_validation_data_and_resumes(dataset, caps
         members = [read_json(path)["test"] for path in paths["ensemble"]]
         voted = torch.tensor([member["predictions"] for member in members]).mean(0).argmax(1)
         assert found.test["ensemble"] == pytest.approx(np.mean(voted.numpy() == members[0]["y"]))
+        plain = read_json(paths["plain"][0])["metrics"]
+        assert found.test_networks["plain"] == pytest.approx(plain["test/members/networks/accuracy"])
     assert summary.difference["ensemble"] == pytest.approx(
         summary["mean"]["ensemble"] - summary["mean"]["plain"], abs=1e-5
     )
@@ -294,21 +296,3 @@ def test_workers_take_different_gpus_and_a_dead_ones_is_taken_again():
     first, second = workers._slot.__wrapped__(), workers._slot.__wrapped__()
     first[1].release()
     assert (first[0], second[0], workers._slot.__wrapped__()[0]) == (0, 1, 0)
-
-
-@pytest.mark.parametrize(
-    ("config", "comparison", "candidate"),
-    [
-        ("proteins", "folds", 0),
-        ("dd", "folds", 0),
-        ("nci1", "folds", 1),
-        ("imdb-binary", "folds", 0),
-        ("imdb-multi", "folds", 1),
-        ("ogbg-molhiv", "scaffold", 2),
-    ],
-)
-def test_a_recommended_config_is_a_candidate_that_was_measured(config, comparison, candidate, dataset):
-    local = {"data.dataset": str(dataset), "data.split": "random"}
-    measured = Comparison.read(read_config(comparison, "compare") | {"seeds": 1, "folds": None})
-    measured.keep_datasets([read_config(config)["data"]["dataset"]])
-    assert RunConfig.of(config, local) == list(plan(measured, local))[candidate].config

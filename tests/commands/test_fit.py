@@ -244,6 +244,10 @@ def test_a_node_classifier_is_trained_and_explained():
 def test_every_shipped_config_trains(config, dataset):
     nodes = RunConfig.of(config).nodes
     data = [save_communities("graph.npz")] if nodes else [dataset, "--data.split=random"]
+    if config == "peptides-func":
+        rows = [f"{'C' * n}N,{('train', 'val', 'test')[n % 3]}{f',{n % 2}' * 10}\n" for n in range(30)]
+        data = [Path("peptides.csv")]
+        data[0].write_text("".join(["smiles,split,f0,f1,f2,f3,f4,f5,f6,f7,f8,f9\n", *rows]))
     explain = [] if nodes == "cluster" else ["--explain.graphs=0"]
     options = ["--data.dataset", *data, *explain, "--trainer.max_epochs=1", "--run_dir=run", NO_LOGGER]
     cli("fit", "--config", config, *options)

@@ -11,6 +11,7 @@ from lightning_gnn.runs.compare import results
 from lightning_gnn.runs.compare.selection import Selection
 from lightning_gnn.runs.compare.variants import Trial
 
+_PARTS = ("networks", "subtrees")  # of the default ensemble, each scored alone
 _SUMMED = {"parameters": "parameters", "seconds": "training_seconds"}
 _AVERAGED = {"epochs": "epochs", "train_graphs": "train/graphs", "test_graphs": "test/graphs"} | {
     name: f"test/{name}" for name in ("pruned", "pruned_planted", "pruned_genuine")
@@ -28,6 +29,7 @@ def _row(chosen: list[Trial], folder: Path) -> dict[str, Any]:
     return (
         {name: getattr(run, name) for name in ("dataset", "variant", "seed", "fold", "metric", "candidate")}
         | {part: results.score(members, part, run.metric) for part in ("val", "test")}
+        | {f"test_{part}": results.mean(members, f"test/members/{part}/{run.metric}") for part in _PARTS}
         | {"scale": 100 if scorer.target.in_percent else 1, "sign": scorer.sign(run.metric)}
         | {name: len(members) * results.mean(members, key) for name, key in _SUMMED.items()}
         | {name: results.mean(members, key) for name, key in _AVERAGED.items()}
