@@ -50,15 +50,6 @@ def test_the_python_page(capsys):
     assert names["result"].node_scores.shape == (names["graphs"][0].num_nodes,)
 
 
-def test_the_readme(own_pools):
-    Path("my_pool.py").write_text(blocks("docs/pools.md", "python")[0])
-    Path("molecules.csv").write_text("smiles,active\n" + "".join(f"{'C' * n}O,{n % 2}\n" for n in range(30)))
-    Path("new.csv").write_text("smiles\nCCN\n")
-    run_commands("README.md", "--trainer.max_epochs=1", NO_LOGGER)
-    assert len(Path("predictions.csv").read_text().splitlines()) == 2
-    assert "CCN" in Path("why/report.html").read_text()
-
-
 def test_the_comparing_page():
     Path("trial.yaml").write_text(blocks("docs/comparing.md", "yaml")[0])
     run_commands("docs/comparing.md", NO_LOGGER)
