@@ -1,4 +1,4 @@
-# Every pool in one network. Nothing goes around the pool, and nothing is pruned before it.
+# Every pool in one network. All information passes through the pool, and nothing is pruned before it.
 options:
   model: {prune: none, lr: 0.003, calibrate: false}
   model.compile: false  # only some pools compile, and the times are to compare the pools
@@ -12,7 +12,7 @@ datasets:
   ogbg-molesol: {data.split: official}
 seeds: 5
 variants:
-  random: {model.pool: random}  # the baseline: clusters drawn by lot
+  random: {model.pool: random}  # the baseline: clusters drawn at random
   none: {model.pool: none}
   asap: {model.pool: asap}
   bnpool: {model.pool: bnpool}

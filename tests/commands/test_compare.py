@@ -186,7 +186,7 @@ def test_a_pool_that_returns_zeros_scores_at_chance_in_the_manuals_comparison(ow
     assert scores["zeros"] == pytest.approx(1 / 3, abs=0.02)
     assert scores["mincut"] > 0.8
     for text in (capsys.readouterr().out, Path("runs/compare/versus/table.md").read_text()):
-        assert "nothing goes around the pool." in text
+        assert "all information passes through the pool." in text
         assert "other options: none, random." in text
 
 
@@ -215,6 +215,11 @@ def test_something_goes_around_a_pool_that_is_tested_only_if_the_config_asks(dat
     assert "except as the config asks in b (model.backbone.skip, model.backbone.read_pruned)." in said
     options, said = planned(dataset, {"a": {}, "b": {"model.pool": "mincut", "model.lr": 1}})
     assert ([own["model.backbone.skip"] for own in options.values()], said) == ([True, True], "")
+
+
+def test_an_eager_result_does_not_stand_for_a_compiled_one(dataset):
+    eager, compiled = (digests(comparison(dataset), **{"model.compile": value}) for value in (False, True))
+    assert set(eager).isdisjoint(compiled)
 
 
 def test_the_shipped_protocol_has_every_pool():

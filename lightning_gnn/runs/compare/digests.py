@@ -18,14 +18,7 @@ from lightning_gnn.data import GraphDataModule
 from lightning_gnn.runs.config import RunConfig
 from lightning_gnn.runs.layers import NAMED
 
-_NO_EFFECT = (
-    "explain.",
-    "plugins",
-    "model.compile",
-    "trainer.logger",
-    "trainer.enable_progress_bar",
-    "trainer.devices",
-)
+_NO_EFFECT = ("explain.", "plugins", "trainer.logger", "trainer.enable_progress_bar", "trainer.devices")
 _IN_DATA_DIGEST = ("data.dataset", "data.split")
 OURS = {"lightning_gnn": Path(__file__).parents[2], "registry": Path(inspect.getfile(registry)).parent}
 _LIBRARIES = ("torch", "torch_geometric", "lightning", "numpy")

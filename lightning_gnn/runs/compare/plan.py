@@ -33,7 +33,7 @@ class Plan:
         around = {v.name: keys for v in tested for config in v.examples if (keys := pools.bypasses(config))}
         exceptions = "; ".join(f"{variant} ({', '.join(keys)})" for variant, keys in around.items())
         unless = f", except as the config asks in {exceptions}" if around else ""
-        yield f"The variants differ in their pool, so nothing goes around the pool{unless}."
+        yield f"The variants differ in their pool, so all information passes through the pool{unless}."
         if controls := dict.fromkeys(variant.name for variant in tested if variant.candidates.pool):
             yield f"Added as controls, with the baseline's other options: {', '.join(controls)}."
 

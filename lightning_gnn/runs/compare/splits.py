@@ -43,7 +43,7 @@ class Splits:
                 data = _set_up(config, repeat)
                 if digests.digest(data.split.to_dict()) != split:
                     raise UserError(
-                        f"The variant {variant!r} reads the data so that other graphs are twins, or are left out, and "
+                        f"The variant {variant!r} reads the data so that other graphs are copies, or are left out, and "
                         "so gets other splits. Give the splits in a file, or set data.group_twins to false."
                     )
                 self._digests[reading][repeat] = digests.of_data(data)
