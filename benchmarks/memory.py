@@ -20,7 +20,7 @@ from torch_geometric.data import Data
 from benchmarks import peers
 from lightning_gnn import GraphDataModule, RunConfig
 from lightning_gnn.runs.run import Run
-from registry import registered_pools
+from registry import POOLS
 
 
 def megabytes(field):
@@ -74,6 +74,6 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as folder:
             report("three graphs of 50,000 nodes", our_epoch, large_graphs(Path(folder) / "large.pt"))
     else:
-        for pool in registered_pools():
+        for pool in POOLS.all():
             for pruner in ("none", "mvp"):
                 report(f"{pool}, {pruner}", our_epoch, "REDDIT-BINARY", {"model": {"pool": pool, "prune": pruner}})

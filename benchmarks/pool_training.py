@@ -18,7 +18,7 @@ from torch.nn.functional import cross_entropy
 
 from lightning_gnn import GraphDataModule
 from lightning_gnn.nn import Backbone, GraphNetwork
-from registry import PRUNERS, registered_pools
+from registry import POOLS, PRUNERS
 
 
 def train(network, batches):
@@ -57,12 +57,12 @@ def measure(dataset, pools, largest):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("dataset")
-    parser.add_argument("--pools", nargs="+", default=list(registered_pools()))
+    parser.add_argument("--pools", nargs="+", default=list(POOLS.all()))
     parser.add_argument("--largest", type=int, default=0, help="train on this many batches, of the largest graphs")
     parser.add_argument("--linear", action="store_true", help="leave out the pools that have a size limit")
     parser.add_argument("--csv", type=Path, help="add the rows to this file, in place of older ones")
     arguments = parser.parse_args()
-    names = [name for name in arguments.pools if not (arguments.linear and registered_pools()[name].max_nodes)]
+    names = [name for name in arguments.pools if not (arguments.linear and POOLS[name].max_nodes)]
     table = pd.DataFrame(measure(arguments.dataset, names, arguments.largest))
     if arguments.csv:
         if arguments.csv.exists():

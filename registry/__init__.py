@@ -15,14 +15,12 @@ from registry.table import (
     PRUNERS,
     Choice,
     build_pool,
-    get_pool,
     register_conv,
     register_dataset,
     register_loss,
     register_metric,
     register_pool,
     register_pruner,
-    registered_pools,
 )
 from registry.wrapping import register_pool_layer
 
@@ -50,7 +48,6 @@ __all__ = [
     "check_pool",
     "check_pruner",
     "convs",
-    "get_pool",
     "load_plugins",
     "pools",
     "pruners",
@@ -61,6 +58,5 @@ __all__ = [
     "register_pool",
     "register_pool_layer",
     "register_pruner",
-    "registered_pools",
     "run_checks",
 ]

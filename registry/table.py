@@ -145,7 +145,6 @@ REGISTRIES = {registry.kind: registry for registry in (POOLS, CONVS, PRUNERS, DA
 
 register_pool, register_conv, register_pruner = POOLS.register, CONVS.register, PRUNERS.register
 register_dataset, register_loss, register_metric = DATASETS.register, LOSSES.register, METRICS.register
-get_pool, registered_pools = POOLS.__getitem__, POOLS.all
 
 
 def build_pool(spec: Spec, channels: int, level: int = 0, edge_features: int = 0) -> Any:

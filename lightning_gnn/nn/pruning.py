@@ -1,6 +1,6 @@
 """A pruner's result as the networks use it. An ensemble's networks share one, and what is worked out from it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from torch import Tensor
@@ -34,4 +34,7 @@ class Pruning(Pruned):
 
     @cached_property
     def _one_way(self) -> Graphs:
-        return self.whole if self._selection is None else self.whole.sent_by(self._selection.mask)
+        """All nodes, with only the edges that leave a kept one."""
+        if self._selection is None:
+            return self.whole
+        return replace(self.whole, adjacency=self._selection.sent(self.whole.adjacency.sparse))

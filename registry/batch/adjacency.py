@@ -1,13 +1,12 @@
-"""The ways in which a batch stores its edges. Row i of each lists the edges that arrive at node i."""
+"""The interface of a batch's edges, and their usual form, CSR. Row i lists the edges that arrive at node i."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,12 +19,6 @@ from registry.batch.triangles import triangle_weights
 def as_divisor(weight: Tensor) -> Tensor:
     """A sum of edge weights, infinite where there are none: dividing by it then gives 0, and a gradient of 0."""
     return torch.threshold(weight, 1e-12, math.inf)
-
-
-def normalize_blocks(blocks: Tensor) -> Tensor:
-    """D^-½ A D^-½ for each matrix of [B, K, K]."""
-    scale = as_divisor(blocks.sum(2, keepdim=True)).rsqrt()
-    return blocks * scale * scale.mT
 
 
 class Adjacency(ABC):
@@ -121,7 +114,7 @@ class SparseAdjacency(Adjacency):
     @cached_property
     def incoming(self) -> Segments:
         """The E edges in N runs, one for each target."""
-        if on_host(self.rowptr):  # numpy repeats several times as fast
+        if on_host(self.rowptr):  # numpy's `repeat` is faster than torch's
             return Segments(self.rowptr.diff().numpy(), self.rowptr.device)
         return DeviceSegments(self.rowptr, len(self.source))
 
@@ -164,7 +157,7 @@ class SparseAdjacency(Adjacency):
         return sum_rows(h, self.source, self.rowptr, self.weight)
 
     def times(self, h: Tensor) -> Tensor:
-        return _Product.apply(h, self.weight, self, lambda: self._reversed)
+        return SparseProduct.apply(h, self.weight, self, lambda: self._reversed)
 
     def propagate(self, h: Tensor, normalize: bool, self_loops: bool) -> Tensor:
         if not self.symmetric or (self.weight is not None and self.weight.requires_grad):
@@ -188,107 +181,7 @@ class SparseAdjacency(Adjacency):
         return SparseAdjacency(send(self.rowptr, device), send(self.source, device), weight, attr, self.symmetric)
 
 
-@dataclass(frozen=True, eq=False)
-class BlockAdjacency(Adjacency):
-    """One small dense matrix per graph, as a soft assignment to K clusters leaves it."""
-
-    blocks: Tensor  # [B, K, K]
-    _operators: dict[tuple[bool, bool], "BlockAdjacency"] = field(default_factory=dict)
-
-    @cached_property
-    def sparse(self) -> SparseAdjacency:
-        """Without the zeros, which a layer that ignores weights or adds missing self-loops would take for edges."""
-        size, rows = self.blocks.shape[1], self.blocks.flatten(0, 1)
-        target, column = rows.nonzero().T
-        return SparseAdjacency(row_pointers(target, len(rows)), target // size * size + column, rows[target, column])
-
-    @cached_property
-    def degree(self) -> Tensor:
-        return self.blocks.sum(2).view(-1)
-
-    @property
-    def squared_degree(self) -> Tensor:
-        return self.blocks.square().sum(2).view(-1)
-
-    def times(self, h: Tensor) -> Tensor:
-        return torch.bmm(self.blocks, h.reshape(*self.blocks.shape[:2], -1)).view(h.shape)
-
-    def propagate(self, h: Tensor, normalize: bool, self_loops: bool) -> Tensor:
-        if (normalize, self_loops) not in self._operators:
-            blocks = self.blocks
-            if self_loops:
-                blocks = blocks + torch.eye(blocks.shape[1], device=blocks.device)
-            self._operators[normalize, self_loops] = BlockAdjacency(normalize_blocks(blocks) if normalize else blocks)
-        return self._operators[normalize, self_loops].times(h)
-
-    def edge_products(self, a: Tensor, b: Tensor) -> Tensor:
-        edges, shape = self.sparse, self.blocks.shape[:2]
-        products = torch.bmm(a.unflatten(0, shape), b.unflatten(0, shape).mT)
-        return products.view(-1).index_select(0, edges.target * shape[1] + edges.source % shape[1])
-
-    def without_loops(self) -> "BlockAdjacency":
-        return BlockAdjacency(self.blocks * (1 - torch.eye(self.blocks.shape[1], device=self.blocks.device)))
-
-    def triangles(self, dtype: torch.dtype) -> "BlockAdjacency":
-        blocks = self.without_loops().blocks
-        return BlockAdjacency(torch.bmm(blocks, blocks) * blocks)
-
-    def to(self, device: torch.device) -> "BlockAdjacency":
-        return BlockAdjacency(self.blocks.to(device))
-
-
-@dataclass(frozen=True, eq=False)
-class ProductAdjacency(Adjacency):
-    """SᵀAS for a sparse S, left as its factors until the edges are asked for: around a hub it is nearly dense."""
-
-    s_transposed: SparseAdjacency  # clusters × nodes
-    inner: Adjacency
-    s: SparseAdjacency  # nodes × clusters
-    dtype: torch.dtype
-
-    @cached_property
-    def sparse(self) -> SparseAdjacency:
-        nodes, clusters = len(self.s.rowptr) - 1, len(self.s_transposed.rowptr) - 1
-        right = torch.sparse.mm(self.inner.sparse.coo(nodes, self.dtype), self.s.coo(clusters, self.dtype))
-        product = torch.sparse.mm(self.s_transposed.coo(nodes, self.dtype), right).coalesce()
-        target, source = product.indices()
-        return SparseAdjacency(row_pointers(target, clusters), source, product.values())
-
-    @cached_property
-    def pattern(self) -> SparseAdjacency:
-        """From scipy, which takes a fraction of the time of `sparse`."""
-        if not on_host(self.s.rowptr):
-            return super().pattern
-        from scipy.sparse import csr_array
-
-        nodes, clusters = len(self.s.rowptr) - 1, len(self.s_transposed.rowptr) - 1
-        left, inner, right = (
-            csr_array((np.ones(len(m.source), bool), m.source.numpy(), m.rowptr.numpy()), (len(m.rowptr) - 1, columns))
-            for m, columns in ((self.s_transposed, nodes), (self.inner.pattern, nodes), (self.s, clusters))
-        )
-        product = (left @ inner @ right).tocsc().tocsr()  # which sorts the rows, in linear time
-        return SparseAdjacency(torch.from_numpy(product.indptr).long(), torch.from_numpy(product.indices).long())
-
-    @cached_property
-    def degree(self) -> Tensor:
-        ones = torch.ones_like(self.s_transposed.rowptr[1:], dtype=self.dtype)
-        return self.times(ones[:, None]).view(-1)
-
-    def gather(self, h: Tensor) -> Tensor:
-        """Sᵀh: from nodes to clusters."""
-        return _times(self.s_transposed, self.s, h)
-
-    def times(self, h: Tensor) -> Tensor:
-        on_nodes = _times(self.s, self.s_transposed, h)
-        return self.gather(self.inner.propagate(on_nodes, False, False))
-
-
-def _times(matrix: SparseAdjacency, transposed: SparseAdjacency, h: Tensor) -> Tensor:
-    """Autograd must not refer to an object that keeps the result, as `degree` does: neither would ever be freed."""
-    return _Product.apply(h, matrix.weight, matrix, lambda: transposed)
-
-
-class _Product(torch.autograd.Function):
+class SparseProduct(torch.autograd.Function):
     """`matrix` times `h`. Both gradients are sparse products too, where autograd would sort and scatter."""
 
     @staticmethod

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
-from registry.batch.adjacency import Adjacency, ProductAdjacency, SparseAdjacency, as_divisor
+from registry.batch.adjacency import Adjacency, SparseAdjacency, as_divisor
 from registry.batch.linear import row_pointers
+from registry.batch.product_adjacency import ProductAdjacency
 from registry.batch.segments import Segments
 
 Coarse = tuple[Tensor, Adjacency, Segments, Tensor]

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from registry.batch.adjacency import Adjacency, BlockAdjacency, SparseAdjacency
+from registry.batch.adjacency import Adjacency, SparseAdjacency
+from registry.batch.block_adjacency import BlockAdjacency
 from registry.batch.coarsening import coarsen_hard, coarsen_sparse, with_mean_features
 from registry.batch.linear import max_rows
 from registry.batch.origin import Origin
@@ -170,10 +171,6 @@ class Graphs:
     def select(self, mask: Tensor) -> Selection:
         """What `keep` works with, to carry other tensors along."""
         return PaddedSelection(self.nodes, mask) if isinstance(self.nodes, PaddedNodes) else Selection(self.nodes, mask)
-
-    def sent_by(self, mask: Tensor) -> "Graphs":
-        """The same nodes, with only the edges that leave a node where `mask` [N] holds."""
-        return replace(self, adjacency=self.select(mask).sent(self.adjacency.sparse))
 
     def coarsen(self, s: Tensor, edge_features: bool = False) -> "Graphs":
         """SᵀX and SᵀAS for each graph. With `edge_features`, a new edge gets the weighted mean of its old edges'.

@@ -18,8 +18,8 @@ warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)"
 def sum_rows(h: Tensor, rows: Tensor, ptr: Tensor, weight: Tensor | None = None) -> Tensor:
     """The CSR product: output row i sums `weight * h[rows]` over positions `ptr[i]:ptr[i + 1]`.
 
-    `embedding_bag` computes just this in one call, several times as fast as `torch.sparse` on the CPU. On a GPU it
-    adds up each row in sequence, so that a hub holds it up. A compiled step there works on all entries at once.
+    `embedding_bag` computes just this in one call, and on a CPU it is faster than `torch.sparse`. On a GPU it
+    adds up each row in sequence, so a hub slows it down. A compiled step there works on all entries at once.
     """
     weight = None if weight is None else weight.to(h.dtype).contiguous()
     if weight is not None and not torch.is_grad_enabled():  # or it would prepare for a backward pass all the same
@@ -40,7 +40,7 @@ def scatter_rows(h: Tensor, rows: Tensor, ptr: Tensor, weight: Tensor | None = N
 def max_rows(h: Tensor, rows: Tensor, ptr: Tensor) -> Tensor:
     """As `sum_rows`, with the largest value in each column, or 0 where there are no rows."""
     flat = h.reshape(len(h), h.shape[1:].numel())
-    if on_host(h) and flat.numel():  # where this is three times as fast
+    if on_host(h) and flat.numel():  # on a CPU, torch's sparse product is faster than `embedding_bag` at this
         shape = len(ptr) - 1, len(h)
         matrix = torch.sparse_csr_tensor(ptr, rows.contiguous(), h.new_ones(len(rows)), shape, check_invariants=False)
         largest = torch.sparse.mm(matrix, flat, "amax")

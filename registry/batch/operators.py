@@ -38,7 +38,7 @@ def operator(empty_result: Callable[..., Any]) -> Callable[[Function], Function]
 
 @operator(lambda values: torch.empty_like(values, dtype=torch.long))
 def argsort(values: Tensor) -> Tensor:
-    """Of a vector, with ties in any order. On a CPU, numpy sorts five times as fast as torch."""
+    """Of a vector, with ties in any order. On a CPU, numpy sorts faster than torch."""
     return torch.from_numpy(values.numpy().argsort()) if values.is_cpu else values.argsort()
 
 

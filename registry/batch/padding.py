@@ -99,7 +99,7 @@ def with_spare_loops(starts: Tensor, source: Tensor, nodes: Tensor, edges: Tenso
     row, edge = (torch.arange(len(tensor), device=source.device) for tensor in (starts, source))
     each = (len(source) - edges) // (len(starts) - nodes) + 1
     starts = torch.where(row < nodes, starts, (edges + (row - nodes) * each).clamp_max(len(source)))
-    # The half keeps the quotient clear of whole numbers. Integers would divide several times as slowly.
+    # The half keeps the quotient clear of whole numbers. Integer division would be slower.
     loops = nodes + (((edge - edges).double() + 0.5) / each).long()
     return _ending_in(starts, len(source)), torch.where(edge < edges, source, loops)
 

@@ -11,7 +11,8 @@ import torch
 from registry.checks.convs import ConvChecks
 from registry.checks.pools import PoolChecks
 from registry.checks.pruners import PrunerChecks
-from registry.checks.suite import Failure, Suite
+from registry.checks.requirements import Failure
+from registry.checks.suite import Suite
 from registry.errors import UserError, unknown
 from registry.table import CONVS, POOLS, PRUNERS, Registry, Spec
 

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from registry.batch.graphs import Graphs
-from registry.checks.samples import CHANNELS, EDGE_FEATURES, batch, edgeless, ordinary
-from registry.checks.suite import Check, Suite, differentiable, require, require_finite, situation
+from registry.checks.requirements import require, require_finite, situation
+from registry.checks.samples import CHANNELS, EDGE_FEATURES, batch, differentiable, edgeless, ordinary
+from registry.checks.suite import Check, Suite
 
 _OUTPUTS = 48  # not the input's width, so that a layer that confuses the two fails
 

@@ -9,8 +9,9 @@ from registry.backbone.builder import Builder
 from registry.backbone.settings import Layers
 from registry.backbone.stage import Stage
 from registry.batch.graphs import Graphs
-from registry.checks.samples import CHANNELS, EDGE_FEATURES, batch, connected, edgeless, ordinary, pair
-from registry.checks.suite import Check, Suite, differentiable, require, require_finite, require_graphs, situation
+from registry.checks.requirements import require, require_finite, require_graphs, situation
+from registry.checks.samples import CHANNELS, EDGE_FEATURES, batch, connected, differentiable, edgeless, ordinary, pair
+from registry.checks.suite import Check, Suite
 from registry.pool import Pool
 from registry.table import CONVS
 

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from registry.batch.graphs import Graphs
+from registry.checks.requirements import require, require_graphs, situation
 from registry.checks.samples import CHANNELS, batch, ordinary
-from registry.checks.suite import Check, Suite, require, require_graphs, situation
+from registry.checks.suite import Check, Suite
 from registry.pruner import Pruned, Pruner
 
 

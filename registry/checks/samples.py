@@ -60,3 +60,9 @@ def batch(samples: list[Sample], edge_features: int = 0) -> Graphs:
     x = torch.cat([sample.x for sample in samples])
     features = x[edges, :edge_features].sum(0).tanh() if edge_features else None
     return Graphs.from_edges(x, edges, graph, None if (weight == 1).all() else weight, features)
+
+
+def differentiable(samples: list[Sample], edge_features: int = EDGE_FEATURES) -> tuple[Tensor, Graphs]:
+    """A leaf for the features' gradient, and a batch whose features stem from it as a layer's output would."""
+    graphs = batch(samples, edge_features)
+    return graphs.x.requires_grad_(), graphs.replace(x=graphs.x.clone())

@@ -5,9 +5,10 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from registry import Graphs, Pool, Pooled, register_pool
-from registry.batch.adjacency import ProductAdjacency, SparseAdjacency
+from registry.batch.adjacency import SparseAdjacency
 from registry.batch.linear import row_pointers
 from registry.batch.operators import stable_argsort
+from registry.batch.product_adjacency import ProductAdjacency
 from registry.batch.segments import Segments
 from registry.pools.topk import Ratio, top_fraction
 

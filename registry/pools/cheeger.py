@@ -1,17 +1,15 @@
 from itertools import pairwise
 
 import numpy as np
-import torch
-from pydantic import PositiveInt
 from torch import Tensor
 
-from registry import Graphs, Pool, Pooled, register_pool
+from registry import Graphs, Pooled, register_pool
 from registry.batch.adjacency import as_divisor
-from registry.pools.parts import cluster_products, clusters_at, normalized_clusters
+from registry.pools.parts import SoftClustering, cluster_products, normalized_clusters
 
 
 @register_pool("cheeger")
-class AsymCheegerCut(Pool):
+class AsymCheegerCut(SoftClustering):
     """Cluster nodes softly, towards a minimum asymmetric Cheeger cut, which gives sharper clusters than MinCut.
 
     variation = Σᵢⱼ Aᵢⱼ ‖Sᵢ − Sⱼ‖₁ / 2 Σᵢⱼ Aᵢⱼ, balance = 1 − Σᵢₖ |Sᵢₖ − qₖ|ᵨ / nρ. Here ρ = K − 1, |t|ᵨ is ρt
@@ -22,12 +20,7 @@ class AsymCheegerCut(Pool):
         clusters: K at the first level. Each further level halves it.
     """
 
-    keeps_edge_features = False
     citation = "Hansen and Bianchi, Total Variation Graph Neural Networks, ICML 2023"
-
-    def __init__(self, channels: int, level: int = 0, clusters: PositiveInt = 20) -> None:
-        super().__init__()
-        self.assign = torch.nn.Linear(channels, clusters_at(level, clusters))
 
     def forward(self, graphs: Graphs) -> Pooled:
         s = self.assign(graphs.x).softmax(-1)

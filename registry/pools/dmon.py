@@ -1,13 +1,12 @@
 import torch
-from pydantic import PositiveInt
 
-from registry import Graphs, Pool, Pooled, register_pool
+from registry import Graphs, Pooled, register_pool
 from registry.batch.adjacency import as_divisor
-from registry.pools.parts import cluster_products, clusters_at, normalized_clusters, trace
+from registry.pools.parts import SoftClustering, cluster_products, normalized_clusters, trace
 
 
 @register_pool("dmon")
-class DMoN(Pool):
+class DMoN(SoftClustering):
     """Cluster nodes softly, towards the highest modularity.
 
     modularity = −tr(SᵀAS − SᵀddᵀS / 2m) / 2m for degrees d and m edges, collapse = √K / n · ‖Σᵢ Sᵢ‖ − 1. The pooled
@@ -17,12 +16,7 @@ class DMoN(Pool):
         clusters: K at the first level. Each further level halves it.
     """
 
-    keeps_edge_features = False
     citation = "Tsitsulin, Palowitch, Perozzi and Müller, Graph Clustering with Graph Neural Networks, JMLR 2023"
-
-    def __init__(self, channels: int, level: int = 0, clusters: PositiveInt = 20) -> None:
-        super().__init__()
-        self.assign = torch.nn.Linear(channels, clusters_at(level, clusters))
 
     def forward(self, graphs: Graphs) -> Pooled:
         s = self.assign(graphs.x).softmax(-1)

@@ -4,13 +4,13 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
-from registry import Graphs, Pool, Pooled, register_pool
+from registry import Graphs, Pooled, register_pool
 from registry.batch.adjacency import as_divisor
-from registry.pools.parts import cluster_products, clusters_at, normalized_clusters
+from registry.pools.parts import SoftClustering, cluster_products, normalized_clusters
 
 
 @register_pool("hosc")
-class HOSC(Pool):
+class HOSC(SoftClustering):
     """Cluster nodes softly, so as to cut few triangles as well as few edges.
 
     For a matrix M with degrees D, cut(M) = −Σₖ (SᵀMS)ₖₖ / (SᵀDS)ₖₖ / K. Then cut = (1 − α) cut(A) + α cut(A² ⊙ A), and
@@ -19,11 +19,10 @@ class HOSC(Pool):
 
     Args:
         clusters: K at the first level. Each further level halves it.
-        triangles: α, the share of the cut that counts triangles.
+        triangles: α, the fraction of the cut that counts triangles.
         orthogonality: μ, the weight of the orthogonality loss.
     """
 
-    keeps_edge_features = False
     citation = "Duval and Malliaros, Higher-order Clustering and Pooling for Graph Neural Networks, CIKM 2022"
 
     def __init__(
@@ -34,10 +33,9 @@ class HOSC(Pool):
         triangles: Annotated[float, Field(ge=0, le=1)] = 0.5,
         orthogonality: NonNegativeFloat = 0.1,
     ) -> None:
-        super().__init__()
+        super().__init__(channels, level, clusters)
         self.triangles = triangles
         self.orthogonality = orthogonality
-        self.assign = torch.nn.Linear(channels, clusters_at(level, clusters))
 
     def forward(self, graphs: Graphs) -> Pooled:
         s = self.assign(graphs.x).softmax(-1)

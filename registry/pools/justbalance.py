@@ -1,12 +1,9 @@
-import torch
-from pydantic import PositiveInt
-
-from registry import Graphs, Pool, Pooled, register_pool
-from registry.pools.parts import cluster_products, clusters_at, normalized_clusters
+from registry import Graphs, Pooled, register_pool
+from registry.pools.parts import SoftClustering, cluster_products, normalized_clusters
 
 
 @register_pool("justbalance")
-class JustBalance(Pool):
+class JustBalance(SoftClustering):
     """Cluster nodes softly, asking only for sharp clusters of equal size.
 
     balance = −Σₖ √(SᵀS)ₖₖ / √(nK), which is −1 at best. The pooled adjacency loses its diagonal and is normalised by
@@ -16,12 +13,7 @@ class JustBalance(Pool):
         clusters: K at the first level. Each further level halves it.
     """
 
-    keeps_edge_features = False
     citation = "Bianchi, Simplifying Clustering with Graph Neural Networks, arXiv:2207.08779"
-
-    def __init__(self, channels: int, level: int = 0, clusters: PositiveInt = 20) -> None:
-        super().__init__()
-        self.assign = torch.nn.Linear(channels, clusters_at(level, clusters))
 
     def forward(self, graphs: Graphs) -> Pooled:
         s = self.assign(graphs.x).softmax(-1)

@@ -1,13 +1,12 @@
 import torch
-from pydantic import PositiveInt
 
-from registry import Graphs, Pool, Pooled, register_pool
+from registry import Graphs, Pooled, register_pool
 from registry.batch.adjacency import as_divisor
-from registry.pools.parts import cluster_products, clusters_at, normalized_clusters, trace
+from registry.pools.parts import SoftClustering, cluster_products, normalized_clusters, trace
 
 
 @register_pool("mincut")
-class MinCut(Pool):
+class MinCut(SoftClustering):
     """Cluster nodes softly, towards a minimum normalised cut with clusters of equal size.
 
     cut = −tr(SᵀAS) / tr(SᵀDS), orthogonality = ‖SᵀS / ‖SᵀS‖ − I / √K‖. The pooled adjacency loses its diagonal and
@@ -17,14 +16,9 @@ class MinCut(Pool):
         clusters: K at the first level. Each further level halves it.
     """
 
-    keeps_edge_features = False
     citation = (
         "Bianchi, Grattarola and Alippi, Spectral Clustering with Graph Neural Networks for Graph Pooling, ICML 2020"
     )
-
-    def __init__(self, channels: int, level: int = 0, clusters: PositiveInt = 20) -> None:
-        super().__init__()
-        self.assign = torch.nn.Linear(channels, clusters_at(level, clusters))
 
     def forward(self, graphs: Graphs) -> Pooled:
         s = self.assign(graphs.x).softmax(-1)

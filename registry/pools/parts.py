@@ -1,10 +1,12 @@
 """What several pools have in common."""
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor
 
 from registry import Graphs
-from registry.batch.adjacency import normalize_blocks
+from registry.batch.block_adjacency import normalize_blocks
+from registry.pool import Pool
 
 MAX_NODES = 6000  # the default limit of pools that need a matrix of n × n
 
@@ -15,6 +17,16 @@ class GraphConvolution(torch.nn.Linear):
     def convolve(self, graphs: Graphs) -> Tensor:
         projected = torch.nn.functional.linear(graphs.x, self.weight)
         return graphs.propagate(projected, normalize=True, self_loops=True) + self.bias
+
+
+class SoftClustering(Pool):
+    """The base of pools that learn S = softmax(XW + b), and differ in their losses. `assign` gives XW + b."""
+
+    keeps_edge_features = False
+
+    def __init__(self, channels: int, level: int = 0, clusters: PositiveInt = 20) -> None:
+        super().__init__()
+        self.assign = torch.nn.Linear(channels, clusters_at(level, clusters))
 
 
 def clusters_at(level: int, clusters: int) -> int:

@@ -1,5 +1,7 @@
 """A padded batch against the same graphs without padding."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -40,6 +42,10 @@ def assert_same_graphs(padded, graphs):
     assert_close(padded.softmax(padded.x)[:nodes], graphs.softmax(graphs.x))
 
 
+def sent_by(graphs, mask):
+    return replace(graphs, adjacency=graphs.select(mask).sent(graphs.adjacency.sparse))
+
+
 @pytest.mark.parametrize("seed", range(25))
 def test_keeping_nodes_moves_the_others_to_the_padding(seed):
     graphs, padded = drawn(seed)
@@ -48,7 +54,7 @@ def test_keeping_nodes_moves_the_others_to_the_padding(seed):
         assert_same_graphs(padded, graphs)
         assert (padded.x.shape, padded.edge_index.shape) == shapes
         masks = [each.rank(each.x[:, 0].round()) <= each.spread(each.sizes // 2) for each in (graphs, padded)]
-        assert_same_graphs(padded.sent_by(masks[1]), graphs.sent_by(masks[0]))
+        assert_same_graphs(sent_by(padded, masks[1]), sent_by(graphs, masks[0]))
         graphs, padded = graphs.keep(masks[0]), padded.keep(masks[1])
 
 

@@ -12,13 +12,13 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from registry import Graphs, Pool, Pooled, build_pool, get_pool, pools
+from registry import POOLS, Graphs, Pool, Pooled, build_pool, pools
 from registry.errors import UserError
 
 C = 8
 CLUSTERING = ["cheeger", "diffpool", "dmon", "hosc", "justbalance", "mincut"]
 SELECTING = ["asap", "maxcut", "pan", "sag", "topk"]
-LIMITED = [name for name in pools.__all__ if get_pool(name).max_nodes]
+LIMITED = [name for name in pools.__all__ if POOLS[name].max_nodes]
 every_pool = pytest.mark.parametrize("name", pools.__all__)
 
 

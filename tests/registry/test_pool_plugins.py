@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from registry import POOLS, Pool, build_pool, check_pool, get_pool, load_plugins, pools, register_pool, registered_pools
+from registry import POOLS, Pool, build_pool, check_pool, load_plugins, pools, register_pool
 from registry.errors import UserError
 from registry.plugins import load_installed, origin
 
@@ -44,13 +44,13 @@ def plugin(tmp_path):
 def test_a_file_loads_once(plugin):
     load_plugins([plugin, str(plugin)])
     assert build_pool("sample", 16, level=1).given == (16, 1, 4, "sum")
-    assert origin(get_pool("sample")) == str(plugin)
+    assert origin(POOLS["sample"]) == str(plugin)
 
 
 def test_a_module_loads(plugin, monkeypatch):
     monkeypatch.syspath_prepend(plugin.parent)
     load_plugins(["sample_plugin"])
-    assert origin(get_pool("sample")) == "sample_plugin"
+    assert origin(POOLS["sample"]) == "sample_plugin"
 
 
 def test_an_installed_package_needs_no_loading(plugin, monkeypatch):
@@ -60,7 +60,7 @@ def test_an_installed_package_needs_no_loading(plugin, monkeypatch):
     (metadata / "entry_points.txt").write_text("[lightning_gnn.pools]\nsample = sample_plugin\n")
     monkeypatch.syspath_prepend(plugin.parent)
     load_installed.cache_clear()
-    assert get_pool("sample").__module__ == "sample_plugin"
+    assert POOLS["sample"].__module__ == "sample_plugin"
 
 
 @pytest.mark.parametrize("name", ["absent.py", "sample_plugin_that_is_absent"])
@@ -73,7 +73,7 @@ def test_a_duplicate_name_is_refused(plugin):
     plugin.write_text(PLUGIN.replace('"sample"', '"mincut"'))
     with pytest.raises(UserError, match=r"'mincut' is taken by registry\.pools\.mincut"):
         load_plugins([plugin])
-    assert get_pool("mincut") is pools.mincut.MinCut
+    assert POOLS["mincut"] is pools.mincut.MinCut
 
 
 def test_only_a_pool_that_takes_channels_registers():
@@ -112,17 +112,17 @@ def test_a_bad_spec_says_what_would_do(plugin, spec, message):
 
 
 def test_the_manuals_example_passes_the_check(tmp_path):
-    before = registered_pools().keys()
+    before = POOLS.all().keys()
     (tmp_path / "my_pool.py").write_text(re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1])
     load_plugins([tmp_path / "my_pool.py"])
-    assert registered_pools().keys() - before == {"contrast"}
+    assert POOLS.all().keys() - before == {"contrast"}
     check_pool("contrast")
     check_pool("contrast", nodes=4)
 
 
 @pytest.mark.parametrize("name", pools.__all__)
 def test_built_in_pools_are_documented(name):
-    pool = get_pool(name)
+    pool = POOLS[name]
     row = re.search(rf"^\| `{name}` .*", MANUAL.read_text(), re.MULTILINE)[0]
     assert pool.citation or name == "none"
     for option in POOLS.options(name):

@@ -11,12 +11,12 @@ import torch
 from scipy.sparse import csr_array
 from torch.testing import assert_close
 
-from registry import Coarsening, Graphs, StructuralPool, build_pool, check_pool, get_pool, pools
+from registry import POOLS, Coarsening, Graphs, StructuralPool, build_pool, check_pool, pools
 from registry.errors import UserError
 from registry.pools.spectra import lowest_eigenvectors
 
 C = 4
-STRUCTURAL = [name for name in pools.__all__ if issubclass(get_pool(name), StructuralPool)]
+STRUCTURAL = [name for name in pools.__all__ if issubclass(POOLS[name], StructuralPool)]
 every_pool = pytest.mark.parametrize("name", STRUCTURAL)
 
 

@@ -15,7 +15,7 @@ from lightning_gnn.data import GraphLoader
 from lightning_gnn.targets import Classes, Tasks
 from lightning_gnn.targets.metrics import Scorer
 from lightning_gnn.training.explanations import AsPyG, explain
-from registry import registered_pools
+from registry import POOLS
 from registry.errors import UserError
 from tests.helpers import read_json, save_graphs
 
@@ -97,7 +97,7 @@ def test_two_classes_score_as_one_task_and_one_class_has_no_auc():
 
 
 @pytest.mark.parametrize("prune", ["none", MVP(scoring="printed", threshold=1)], ids=["none", "mvp"])
-@pytest.mark.parametrize("pool", registered_pools())
+@pytest.mark.parametrize("pool", POOLS.all())
 def test_every_pool_is_explained_on_the_original_nodes(dataset, pool, prune):
     data = GraphDataModule(str(dataset))
     model, batch = attached(data, pool=pool, prune=prune), data.test_dataloader().collate(np.array([12]))
@@ -111,7 +111,7 @@ def test_every_pool_is_explained_on_the_original_nodes(dataset, pool, prune):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
-@pytest.mark.parametrize("pool", registered_pools())
+@pytest.mark.parametrize("pool", POOLS.all())
 def test_a_gpu_agrees_with_the_cpu(dataset, pool, precision):
     data = GraphDataModule(str(dataset))
     model = attached(data, pool=pool, prune=MVP(scoring="printed", task_gradient=True)).train()
