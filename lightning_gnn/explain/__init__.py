@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 from lightning_gnn.explain.settings import PRESETS, Settings
 
 if TYPE_CHECKING:
-    from lightning_gnn.explain.trap2 import Result, TraP2
+    from lightning_gnn.explain.procedure import Result
+    from lightning_gnn.explain.trap2 import TraP2
     from lightning_gnn.explain.trust import Trust
 
 __all__ = ["PRESETS", "Result", "Settings", "TraP2", "Trust"]
 
-_MODULES = {"Result": "trap2", "TraP2": "trap2", "Trust": "trust"}
+_MODULES = {"Result": "procedure", "TraP2": "trap2", "Trust": "trust"}
 
 
 def __getattr__(name: str) -> Any:

@@ -16,29 +16,31 @@ class Settings:
     """TraP2's settings.
 
     Args:
-        hops: How far from an explained node the graph is perturbed. None: as far as the model looks.
-        pattern: What a probe does to the structure: `remove` edges, `add` edges, `both`, or remove `nodes`.
+        hops: How many hops around an explained node are perturbed. By default, the model's whole receptive field.
+        pattern: What a probe, which is a perturbed copy of the graph, does to the structure: `remove` edges, `add`
+            edges, `both`, or remove `nodes`.
             `auto` removes edges to explain a node from its neighbourhood, and nodes otherwise.
-        edge_rates: The share of edges that a probe removes or adds. Each rate gets its own probes and fit.
-        node_rates: The same for nodes. A low rate finds fragile motifs, a high one finds redundant evidence.
-        freeze_first_hop: Leave the edges of an explained node alone.
+        edge_rates: The fraction of edges that a probe removes or adds. Each rate gets its own probes and fit.
+        node_rates: The fraction of nodes that a probe removes. A low rate finds motifs that need all their nodes, and
+            a high one finds redundant evidence.
+        freeze_first_hop: Never perturb the edges of an explained node.
         features: Whether a probe masks features, or scales them by standard normal noise.
-        feature_rate: The share of features that a probe masks.
+        feature_rate: The fraction of features that a probe masks.
         probes: How many probes perturb the structure.
-        max_probes: A larger domain gets one probe per node, up to this many.
+        max_probes: A graph with more nodes than `probes` gets one probe per node, up to this many.
         feature_probes: How many further probes the `linear` surrogate spends on the subgraph's features.
         surrogate: `linear` fits logits to the nodes or edges present, in closed form.
             `logistic` fits probabilities to the features that reach a node, weighted by energy, as the paper does.
         penalty: The strength of the surrogate's sparsity penalty.
-        opposing: What a node that speaks against the class scores, relative to one that speaks for it (`linear`).
+        opposing: The score of evidence against the class, relative to equal evidence for it (`linear`).
         kernel_width: δ, the distance over which a probe's weight falls (`logistic`).
-        epochs: Steps of Adam (`logistic`).
-        learning_rate: Their size (`logistic`).
+        epochs: How many steps of Adam fit the surrogate (`logistic`).
+        learning_rate: The learning rate of those steps (`logistic`).
         subgraph_size: The most nodes in the explanation subgraph.
         memory_mb: About how much memory one call of the model may take.
         seconds: The time budget of one explanation. A graph too large for it is probed in groups of nodes.
             None sets no limit.
-        node_microseconds: What the budget assumes that the model costs for each node of a probe.
+        node_microseconds: The model's assumed time per node, from which the probes within `seconds` are planned.
     """
 
     hops: PositiveInt | None = None

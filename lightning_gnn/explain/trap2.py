@@ -1,30 +1,21 @@
-"""TraP2 ("Perturb More, Trap More"): its three layers in order, and its place in PyG's Explainer."""
+"""TraP2 ("Perturb More, Trap More"): its own interface, and the one for PyG's Explainer."""
 
-import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 from torch.nn import Module
 from torch_geometric.explain import ExplainerAlgorithm, Explanation
 from torch_geometric.explain.config import MaskType, ModelMode, ModelTaskLevel
 
-from lightning_gnn.explain.black_box import FEWEST_PROBES, BlackBox, untouched
-from lightning_gnn.explain.budget import Meter, Progress
-from lightning_gnn.explain.effects import quick_effects
+from lightning_gnn.explain.black_box import FEWEST_PROBES
+from lightning_gnn.explain.budget import Progress
 from lightning_gnn.explain.graph import Graph
-from lightning_gnn.explain.outputs import ClassGoal, Columns, Goal, Mode, ReturnType, ValueGoal
-from lightning_gnn.explain.paraphrase import Job, paraphrase
-from lightning_gnn.explain.perturbation import remove_nodes
-from lightning_gnn.explain.plan import plan
+from lightning_gnn.explain.outputs import Columns, Mode, ReturnType
+from lightning_gnn.explain.procedure import Question, Result, answer, estimate_effects, normalised
 from lightning_gnn.explain.settings import PRESETS, Settings
 from lightning_gnn.explain.signatures import with_tensor_arguments
-from lightning_gnn.explain.subgraph import best_nodes
-from lightning_gnn.explain.translation import Domain, translate
-from lightning_gnn.explain.trust import Trust, assess
 from registry.errors import UserError, unknown
 from registry.options import validate
 
@@ -35,41 +26,15 @@ MODES: dict[ModelMode, Mode] = {
 }
 
 
-@dataclass(frozen=True)
-class Result:
-    """One explained prediction, in terms of the input's nodes and edges. Each kind of score runs from 0 to 1."""
-
-    node_scores: Tensor  # [n]
-    feature_scores: Tensor  # [n, D]
-    edge_scores: Tensor  # [e]
-    subgraph: Tensor  # [k] its nodes, best first
-    target: int | None  # the explained class; None for a value
-    trust: Trust
-    node_effects: Tensor  # [n] signed, in log-odds of `target` or in the value's unit
-
-
-@dataclass(frozen=True)
-class _Question:
-    """Which output of which model is explained."""
-
-    model: Module
-    graph: Graph
-    device: torch.device
-    row: int
-    node_level: bool
-    columns: Columns
-    target: int | None
-
-
 class TraP2(ExplainerAlgorithm):
     """Explain a prediction from the model's outputs alone.
 
     Args:
         preset: `default`, or `paper` for the published procedure.
-        seed: Fixes the probes.
-        task: The default for `explain`'s argument of that name, and its value within PyG's `Explainer`.
-        scale: The same.
-        ignore_features: The same.
+        seed: The seed of the random probes.
+        task: The default of `explain`'s `task`, which PyG's `Explainer` uses too.
+        scale: The default of `explain`'s `scale`, which PyG's `Explainer` uses too.
+        ignore_features: The default of `explain`'s `ignore_features`, which PyG's `Explainer` uses too.
         **overrides: Any fields of `Settings`.
     """
 
@@ -112,7 +77,7 @@ class TraP2(ExplainerAlgorithm):
             target: The class to explain. By default, the predicted one.
             mode: Whether the columns are classes (`multiclass`), yes-or-no tasks (`binary`) or values (`regression`).
                 By default, `binary` for one column or with a `task`, and else `multiclass`.
-            return_type: `raw`, `probs` or `log_probs`. By default, probabilities are told from logits by trial.
+            return_type: `raw`, `probs` or `log_probs`. By default, a few trial inputs show which it is.
             task: The column to explain, among tasks or values. By default, the first.
             scale: What counts as a large change in a value, such as its deviation over the training set.
                 By default, how far it moves when half of the nodes are removed.
@@ -121,7 +86,7 @@ class TraP2(ExplainerAlgorithm):
         """
         question = self._question(model, x, edge_index, kwargs, index, target, mode, return_type, task)
         ignored = self.ignore_features if ignore_features is None else ignore_features
-        return self._explain(question, self.scale if scale is None else scale, ignored, progress)
+        return answer(question, self.settings, self.seed, self.scale if scale is None else scale, ignored, progress)
 
     def node_effects(
         self,
@@ -139,15 +104,12 @@ class TraP2(ExplainerAlgorithm):
     ) -> Tensor:
         """[n] A cheaper and noisier estimate of `explain`'s `node_effects`, and nothing else.
 
-        It takes `probes` probes, or more if the graph has too many nodes for those to tell apart.
+        It takes `probes` probes, or more if the graph has too many nodes for that number.
         """
         if probes < FEWEST_PROBES:
             raise UserError(f"node_effects needs at least {FEWEST_PROBES} probes.")
         question = self._question(model, x, edge_index, kwargs, index, target, mode, return_type, task)
-        with self._domain(question) as domain:
-            goal = _goal(question, domain, 1.0, Generator())  # effects do not depend on a scale
-            effects = quick_effects(domain, goal, probes, self.settings, Generator().manual_seed(self.seed))
-        return _restored(effects, domain.nodes, len(x)).to(x.device)
+        return estimate_effects(question, self.settings, self.seed, probes)
 
     def forward(
         self,
@@ -170,15 +132,15 @@ class TraP2(ExplainerAlgorithm):
         nodes, features = torch.zeros(len(x), 1, device=x.device), torch.zeros(graph.x.shape, device=x.device)
         edges, effects, trust = torch.zeros(graph.num_edges, device=x.device), torch.zeros(len(x), device=x.device), []
         for row in rows:
-            question = _Question(model, graph, x.device, row, node_level, columns, targets[row])
-            result = self._explain(question, self.scale, self.ignore_features)
+            question = Question(model, graph, x.device, row, node_level, columns, targets[row])
+            result = answer(question, self.settings, self.seed, self.scale, self.ignore_features)
             nodes, edges = nodes.maximum(result.node_scores[:, None]), edges.maximum(result.edge_scores)
             features, effects = features.maximum(result.feature_scores), effects + result.node_effects
             trust.append(result.trust)
         node_masks = {
             MaskType.object: nodes,
             MaskType.attributes: features,
-            MaskType.common_attributes: _normalised(features.sum(0, keepdim=True)),
+            MaskType.common_attributes: normalised(features.sum(0, keepdim=True)),
         }
         return Explanation(
             node_mask=node_masks.get(self.explainer_config.node_mask_type),
@@ -201,7 +163,7 @@ class TraP2(ExplainerAlgorithm):
         mode: Mode | None,
         return_type: ReturnType | None,
         task: int | None,
-    ) -> _Question:
+    ) -> Question:
         model, takes_batch = with_tensor_arguments(model, kwargs)
         graph = Graph.of(x, edge_index, kwargs)
         if takes_batch and index is None and "batch" not in kwargs:
@@ -209,56 +171,7 @@ class TraP2(ExplainerAlgorithm):
         if index is None and graph.num_graphs > 1:
             raise UserError("TraP2.explain takes one graph, so batch must be all zeros. PyG's Explainer takes several.")
         columns = Columns(mode, return_type, self.task if task is None else task)
-        return _Question(model, graph, x.device, int(index or 0), index is not None, columns, target)
-
-    @contextmanager
-    def _domain(self, question: _Question, progress: Progress | None = None) -> Iterator[Domain]:
-        model, device, meter = question.model, question.device, Meter(self.settings, progress)
-        with torch.no_grad(), untouched(model, device, self.seed):
-            box = BlackBox.of(model, question.graph, device, question.row, question.node_level, question.columns, meter)
-            yield translate(box, model, self.settings.hops, self.settings.memory_mb)
-
-    def _explain(
-        self, question: _Question, scale: float | None, ignored: Sequence[int], progress: Progress | None = None
-    ) -> Result:
-        graph, device, rng = question.graph, question.device, Generator().manual_seed(self.seed)
-        if outside := [column for column in ignored if not 0 <= column < graph.x.size(1)]:
-            raise UserError(f"Cannot ignore feature {outside[0]}: those of x are 0 to {graph.x.size(1) - 1}.")
-        columns = ~torch.isin(torch.arange(graph.x.size(1)), torch.as_tensor(ignored, dtype=torch.long))
-        with self._domain(question, progress) as domain:
-            goal = _goal(question, domain, scale, rng.clone_state())
-            job = Job(domain, goal, plan(domain, self.settings), columns, self.settings, rng)
-            domain.box.meter.start(job.plan.total)
-            scores, features = paraphrase(job)
-            subgraph = best_nodes(domain, scores.nodes, self.settings.subgraph_size)
-            trust = assess(job, scores, subgraph)
-            domain.box.meter.finish()
-        return Result(
-            node_scores=_restored(_normalised(scores.nodes), domain.nodes, graph.num_nodes).to(device),
-            feature_scores=_restored(_normalised(features), domain.nodes, graph.num_nodes).to(device),
-            edge_scores=_restored(_normalised(scores.edges), domain.edges, graph.num_edges).to(device),
-            subgraph=domain.nodes[subgraph].to(device),
-            target=goal.target,
-            trust=trust,
-            node_effects=_restored(scores.effects, domain.nodes, graph.num_nodes).to(device),
-        )
-
-
-def _goal(question: _Question, domain: Domain, scale: float | None, rng: Generator) -> Goal:
-    if question.columns.mode != "regression":
-        target = int(domain.output.argmax() if question.target is None else question.target)
-        if not 0 <= target < len(domain.output):
-            raise UserError(f"Cannot explain class {target}: the model's are 0 to {len(domain.output) - 1}.")
-        return ClassGoal(domain.output, target)
-    if question.target is not None:
-        raise UserError("A value has no class to give as target. Choose among several values with task.")
-    if scale is None:
-        count = int(min(16, max(2, domain.box.meter.affordable(domain.box.graph) // 20)))
-        changes = domain.answer(remove_nodes(domain, domain.removable, 0.5, count, rng)) - domain.output
-        scale = float(changes.square().mean().sqrt()) or 1.0
-    if not 0 < scale < math.inf:
-        raise UserError(f"scale must be a positive number, not {scale}.")
-    return ValueGoal(domain.output, float(scale))
+        return Question(model, graph, x.device, int(index or 0), index is not None, columns, target)
 
 
 def _classes(target: Tensor, count: int, columns: Columns, node_level: bool) -> list[int | None]:
@@ -271,12 +184,3 @@ def _classes(target: Tensor, count: int, columns: Columns, node_level: bool) -> 
     if table.size(1) > 1 and not 0 <= task < table.size(1):
         raise UserError(f"Cannot explain task {task}: the model's are 0 to {table.size(1) - 1}.")
     return table[:, task if table.size(1) > 1 else 0].tolist()
-
-
-def _restored(values: Tensor, positions: Tensor, length: int) -> Tensor:
-    """[length, ...] The domain's `values` at their `positions` in the input, and zeros elsewhere."""
-    return torch.zeros(length, *values.shape[1:]).index_copy_(0, positions, values)
-
-
-def _normalised(scores: Tensor) -> Tensor:
-    return scores / scores.max() if scores.any() else scores

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from lightning_gnn.nn.blend import Blend
 from lightning_gnn.nn.counts.models import CountModels
 from lightning_gnn.nn.counts.table import Counts
-from lightning_gnn.nn.networks import GraphNetwork, Output
+from lightning_gnn.nn.graph_network import GraphNetwork
+from lightning_gnn.nn.output import Output
 from lightning_gnn.targets import Target
 from registry import Graphs
 

@@ -1,4 +1,4 @@
-"""A pruner's result as the networks use it. An ensemble's networks share one, and what is worked out from it."""
+"""A pruner's result as the networks use it. An ensemble's networks share one, so its edges are selected once."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,8 +19,8 @@ class Pruning(Pruned):
         """[N, C] to [N', C]."""
         return h if self._selection is None else self._selection.take(h)
 
-    def listening(self, x: Tensor, of_kept: Tensor) -> Graphs:
-        """All nodes, with features `x` [N, C] or else `of_kept` [N', C]. Pruned ones get messages, but send none."""
+    def with_muted(self, x: Tensor, of_kept: Tensor) -> Graphs:
+        """All nodes. Kept ones have `of_kept` [N', C]. Pruned ones have `x` [N, C], and get messages but send none."""
         return self._one_way.replace(x=of_kept if self._selection is None else self._selection.put(of_kept, x))
 
     def sum_of_pruned(self, h: Tensor) -> Tensor:

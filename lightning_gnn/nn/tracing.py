@@ -2,7 +2,7 @@
 
 import torch
 
-from lightning_gnn.nn.networks import GraphNetwork
+from lightning_gnn.nn.graph_network import GraphNetwork
 from lightning_gnn.nn.settings import Backbone
 from registry import PRUNERS, Graphs
 from registry.checks import Kind

@@ -9,7 +9,7 @@ from lightning_gnn.data import GraphDataModule, NodeDataModule
 from lightning_gnn.data.node_module import ClusterDataModule
 from lightning_gnn.explain import Settings
 from lightning_gnn.nn import Backbone, Layers
-from lightning_gnn.nn.unet import Encoder, UNetLayers
+from lightning_gnn.nn.settings import Encoder, UNetLayers
 from lightning_gnn.runs.layers import NAMED, Flat
 from lightning_gnn.runs.nodes import NodeTask
 from lightning_gnn.runs.options import PLUGINS, Group

@@ -15,7 +15,7 @@ from lightning_gnn.data.sources import is_registered
 from lightning_gnn.files import write_atomically
 from lightning_gnn.runs.layers import Flat, parse
 from lightning_gnn.runs.predictions import nodes_csv, require_replaceable
-from lightning_gnn.training.node_classifier import NodeModel
+from lightning_gnn.training.node_model import NodeModel
 from registry.errors import UserError, unknown
 
 NodeTask = Literal["classify", "cluster"]

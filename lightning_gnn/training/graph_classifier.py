@@ -17,6 +17,7 @@ from lightning_gnn.data.sources import Source
 from lightning_gnn.explain.black_box import untouched
 from lightning_gnn.nn import Backbone, GraphNetwork, Output
 from lightning_gnn.nn.ensemble import Ensemble
+from lightning_gnn.nn.pooling import set_progress
 from lightning_gnn.training import recipe
 from lightning_gnn.training.checkpoints import read_checkpoint
 from lightning_gnn.training.columns import Columns
@@ -264,7 +265,7 @@ class GraphClassifier(Model):
     def on_train_epoch_start(self) -> None:
         super().on_train_epoch_start()
         for network in self.network:
-            network.set_progress(self.progress)
+            set_progress(network.pools, self.progress)
         self.compiler.start_epoch(self)
 
     def train_step(self, batch: Batch) -> Tensor:

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from lightning_gnn.data import Batch, GraphDataModule, Schema
 from lightning_gnn.nn import Layers, Output
+from lightning_gnn.nn.pooling import choose_pools
 from lightning_gnn.training.callbacks.averaging import AverageWeights
 from lightning_gnn.training.callbacks.checkpoints import SELECTION, Checkpoints, has_default_checkpoints
 from lightning_gnn.training.callbacks.seeds import EpochSeeds
@@ -25,7 +26,7 @@ from lightning_gnn.training.lineage import Lineage
 from lightning_gnn.training.migration import FORMAT, migrate
 from lightning_gnn.training.objective import Objective, named, weighted
 from lightning_gnn.training.optimization import Optimizer, Schedule, optimization
-from registry import CONVS, DATASETS, LOSSES, METRICS, POOLS, Choice, Graphs
+from registry import CONVS, DATASETS, LOSSES, METRICS, Choice, Graphs
 from registry.errors import UserError
 from registry.options import plain, validate
 
@@ -106,9 +107,7 @@ class Model(LightningModule, ABC):
     def choose_pool(self, pool: Any) -> Any:
         """One choice for all levels, or a list with one for each."""
         by_level = isinstance(pool, list | tuple)
-        self.pools = [POOLS.choose(spec) for spec in (pool if by_level else [pool])]
-        if not self.pools:
-            raise UserError("The list of pools is empty. For a network without a pool, use the pool 'none'.")
+        self.pools = choose_pools(pool)
         specs = [choice.spec() for choice in self.pools]
         self.save_hyperparameters({"pool": specs if by_level else specs[0]})
         return self.pools if by_level else self.pools[0]

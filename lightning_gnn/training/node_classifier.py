@@ -1,55 +1,20 @@
-"""The LightningModule for node classification, and what it shares with clustering."""
+"""The LightningModule for node classification."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any
 
-import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from lightning_gnn.data import Batch, GraphDataModule, NodeDataModule, Schema
-from lightning_gnn.data.node_module import ClusterDataModule, every_node
+from lightning_gnn.data import GraphDataModule, NodeDataModule, Schema
+from lightning_gnn.data.node_module import ClusterDataModule
 from lightning_gnn.data.sources import Source
-from lightning_gnn.explain.black_box import untouched
-from lightning_gnn.nn import Layers, NodeNetwork, Output
-from lightning_gnn.nn.unet import PooledNetwork, UNet, UNetLayers
-from lightning_gnn.training.model import Model
-from lightning_gnn.training.ranks import gather
+from lightning_gnn.nn import Layers, NodeNetwork
+from lightning_gnn.nn.settings import UNetLayers
+from lightning_gnn.nn.unet import UNet
+from lightning_gnn.training.node_model import NodeModel
 from registry import PRUNERS
 from registry.errors import UserError
-from registry.options import validate
-
-
-class NodeModel(Model):
-    """Runs a network on the whole graph in every step, and answers for the batch's nodes."""
-
-    def weigh_pool(self, pool_weight: float) -> None:
-        weight = validate("the model", type(self), {"pool_weight": pool_weight})["pool_weight"]
-        self.save_hyperparameters({"pool_weight": weight})
-
-    def forward(self, batch: Batch) -> Output:
-        """Each node bears the pool's losses, which are the graph's, so that their mean over any batch is the same."""
-        output = self.run(batch.graphs)
-        losses = [(name, loss.expand(len(batch.ids))) for name, loss in output.losses]
-        return replace(output, logits=output.logits[batch.ids], losses=losses)
-
-    def on_train_epoch_start(self) -> None:
-        super().on_train_epoch_start()
-        if isinstance(self.network, PooledNetwork):
-            self.network.set_progress(self.progress)
-
-    @staticmethod
-    def in_order(steps: Iterable[tuple[Tensor, ...]]) -> Tensor:
-        """[N, outputs] from what `predict_step` gave on every rank."""
-        ids, values = zip(*gather([(step[0].cpu(), step[1].cpu()) for step in steps]), strict=True)
-        return torch.cat(values)[torch.cat(ids).argsort()]
-
-    @torch.no_grad()
-    def answer(self, source: Source) -> Tensor:
-        """[N, outputs] for every node of a graph, as the target decodes them."""
-        with untouched(self, self.device, seed=0):
-            return self.in_order(self.predict_step(batch.to(self.device)) for batch in every_node(source, self.schema))
 
 
 class NodeClassifier(NodeModel):
@@ -57,9 +22,9 @@ class NodeClassifier(NodeModel):
 
     Args:
         backbone: The options of the convolutions.
-        pool: Makes the network a U-Net, which pools and lifts back to the nodes. Any pool but a readout.
+        pool: With a pool, the network is a U-Net, which pools and then lifts back to the nodes. It cannot be a readout.
         pool_weight: The weight of the pool's losses.
-        prune: Only `none`, since every node needs an answer.
+        prune: It must be `none`, since every node needs a prediction.
     """
 
     task = "node"

@@ -13,9 +13,10 @@ from lightning_gnn.data.node_module import ClusterDataModule
 from lightning_gnn.data.sources import Source
 from lightning_gnn.explain.black_box import untouched
 from lightning_gnn.nn import Output
-from lightning_gnn.nn.unet import ClusterNetwork, Encoder
+from lightning_gnn.nn.cluster_network import ClusterNetwork
+from lightning_gnn.nn.settings import Encoder
 from lightning_gnn.training.epoch import Evaluation
-from lightning_gnn.training.node_classifier import NodeModel
+from lightning_gnn.training.node_model import NodeModel
 from registry import Graphs, StructuralPool
 from registry.errors import UserError
 

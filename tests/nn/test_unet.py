@@ -1,8 +1,10 @@
 import pytest
 import torch
 
+from lightning_gnn.nn.cluster_network import hard_clusters
 from lightning_gnn.nn.embedding import Embedding
-from lightning_gnn.nn.unet import UNet, UNetLayers, hard_clusters
+from lightning_gnn.nn.settings import UNetLayers
+from lightning_gnn.nn.unet import UNet
 from registry import POOLS
 from tests.helpers import batch_of, random_graph
 

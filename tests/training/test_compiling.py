@@ -14,7 +14,7 @@ from lightning.pytorch.callbacks import EarlyStopping
 from torch.testing import assert_close
 
 from lightning_gnn import GraphClassifier, GraphDataModule
-from lightning_gnn.nn import networks, subtree_embedding
+from lightning_gnn.nn import graph_network, subtree_embedding
 from lightning_gnn.nn.tracing import why_eager
 from lightning_gnn.training import compiling
 from registry import Pool, Pooled
@@ -111,7 +111,7 @@ def assert_trains_as_eager(graphs, options, *callbacks, **trainer):
 
 @pytest.fixture
 def no_dropout(monkeypatch):
-    monkeypatch.setattr(networks, "PRUNED_DROPOUT", 0.0)
+    monkeypatch.setattr(graph_network, "PRUNED_DROPOUT", 0.0)
     monkeypatch.setattr(subtree_embedding, "DROPOUT", 0.0)
 
 

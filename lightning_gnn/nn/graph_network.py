@@ -1,34 +1,27 @@
-"""The networks that give an output for each graph, and for each node."""
+"""The network that gives an output for each graph."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import dropout
 
-from lightning_gnn.nn.layers import head
+from lightning_gnn.nn.head import head
+from lightning_gnn.nn.output import Output
+from lightning_gnn.nn.pooling import in_full_precision, pool_builders, pool_losses, require_one_per_graph, run_pool
 from lightning_gnn.nn.pruning import Pruning
 from lightning_gnn.nn.settings import Backbone
 from lightning_gnn.nn.subtree_embedding import WIDTH, SubtreeEmbedding
-from registry import CONVS, POOLS, Graphs, Pool, Pooled, Pruned, Pruner
+from registry import CONVS, Graphs, Pool, Pooled, Pruned, Pruner
 from registry.backbone.builder import Builder
-from registry.backbone.settings import Layers
 from registry.backbone.stage import Stage, in_turn
 from registry.errors import UserError
 from registry.table import Spec
 
-PRUNED_DROPOUT = 0.75  # of the graphs, train without their pruned nodes, or spurious ones would be learnt by heart
-
-
-@dataclass(frozen=True)
-class Output:
-    logits: Tensor  # [B, outputs]
-    losses: list[tuple[str, Tensor]] = field(default_factory=list)  # each [B]; a pool's names recur at each level
-    kept: Tensor | None = None  # [N]: the input nodes that were not pruned, or None for all
-    levels: list[Pooled] = field(default_factory=list)  # their `assignment` and `lift` lead back to the N input nodes
-    members: Tensor | None = None  # [B, M, outputs]: those of an ensemble's members, whose first gives all the above
+# This fraction of the graphs trains without its pruned nodes, so that the network does not memorise spurious ones.
+PRUNED_DROPOUT = 0.75
 
 
 class GraphNetwork(torch.nn.Module):
@@ -49,7 +42,7 @@ class GraphNetwork(torch.nn.Module):
         self._convs = Builder(CONVS.choose(backbone.conv))
 
         self.pools = torch.nn.ModuleList()
-        self._pool_edge_features: list[int | None] = []  # the width that each pool was told, if it asked
+        self._pool_edge_features: list[int | None] = []  # the width that each pool was built for, if it takes one
         widths = [self.edge_features] * (levels + 1)  # of each stage's edge features
         for level, builder in enumerate(pools):
             self.pools.append(builder.build(channels=channels, level=level, edge_features=widths[level]))
@@ -91,7 +84,7 @@ class GraphNetwork(torch.nn.Module):
             if level or self.backbone.read_pruned is not True:
                 graphs, virtual = stage(graphs, virtual, real)
             else:
-                states, virtual = stage(pruned.listening(x, graphs.x), None, real)
+                states, virtual = stage(pruned.with_muted(x, graphs.x), None, real)
                 graphs, of_pruned = graphs.replace(x=pruned.take(states.x)), pruned.sum_of_pruned(states.x)
                 summaries.append(of_pruned * dropout(torch.ones_like(of_pruned[:, :1]), PRUNED_DROPOUT, self.training))
         if self.backbone.skip or not self.ends_in_readout:
@@ -101,7 +94,7 @@ class GraphNetwork(torch.nn.Module):
             summaries.append(levels[-1].graphs.x)
 
         losses = [(f"reconstruction/{name}", loss) for name, loss in pruned.losses.items()]
-        losses += [(f"pool/{name}", loss) for pooled in levels for name, loss in pooled.losses.items()]
+        losses += pool_losses(levels)
         levels = [Pooled(pooled.graphs, pooled.losses, source=source) for pooled in levels]
         return Output(in_turn(self.head, torch.cat(summaries, 1), real), losses, pruned.kept, levels)
 
@@ -110,23 +103,17 @@ class GraphNetwork(torch.nn.Module):
         if isinstance(first := next(iter(self.pools), None), Pool):
             first.require_size(nodes)
 
-    def set_progress(self, fraction: float) -> None:
-        """Tell the pools how much of training is done, from 0 to 1."""
-        for module in self.pools.modules():
-            if isinstance(module, Pool):
-                module.progress = fraction
-
     def _later_stage(self, edge_features: int) -> Stage:
-        if self._convs.choice.instance is not None:  # it cannot be built without them, so it gets zeros
+        if self._convs.choice.instance is not None:  # an instance cannot be rebuilt, so it gets zeros as edge features
             edge_features = self.edge_features
         backbone = self.backbone
         return Stage(backbone, self._convs, backbone.pooled_depth, backbone.channels, edge_features, "graph")
 
     def prune(self, graphs: Graphs) -> Pruning:
-        pruned = _in_full_precision(self.pruner, graphs)
+        pruned = in_full_precision(self.pruner, graphs)
         if not isinstance(pruned, Pruned):
             raise UserError(f"The pruner {type(self.pruner).__name__} must return Pruned(graphs, kept).")
-        _require_one_per_graph("pruner", pruned.losses, graphs)
+        require_one_per_graph("pruner", pruned.losses, graphs)
         if pruned.graphs.nodes is graphs.nodes:
             return Pruning(pruned.graphs, pruned.kept, pruned.losses, pruned.scores, whole=graphs)
         if pruned.kept is None and len(pruned.graphs.x) != len(graphs.x):
@@ -137,9 +124,7 @@ class GraphNetwork(torch.nn.Module):
     def _pool(self, level: int, graphs: Graphs) -> Pooled:
         if (edge_features := self._pool_edge_features[level]) is not None:
             graphs = graphs.with_edge_features(edge_features)
-        pooled = _in_full_precision(self.pools[level], graphs)
-        _require_one_per_graph("pool", pooled.losses, graphs)
-        return pooled
+        return run_pool(self.pools[level], graphs)
 
     def _read_out(self, graphs: Graphs) -> list[Tensor]:
         return [getattr(graphs, reduce)(graphs.x) for reduce in self.backbone.readout]
@@ -147,12 +132,9 @@ class GraphNetwork(torch.nn.Module):
 
 def _plan_pools(pool: Spec, levels: int) -> tuple[list[Builder], int]:
     """The builder of each pool in turn, and the number of levels."""
+    builders = pool_builders(pool, 1)
     if not isinstance(pool, list | tuple):
-        builder = Builder(POOLS.choose(pool))
-        return [builder] * (1 if _is_readout(builder) else levels), levels
-    if not pool:
-        raise UserError("The list of pools is empty. For a network without a pool, use the pool 'none'.")
-    builders = [Builder(POOLS.choose(spec)) for spec in pool]
+        return builders * (1 if _is_readout(builders[0]) else levels), levels
     for builder in filter(_is_readout, builders[:-1]):
         raise UserError(f"The pool {builder.choice.name!r} is a readout, so it must come last in the list of pools.")
     return builders, len(builders) - _is_readout(builders[-1])
@@ -178,38 +160,3 @@ def _follow_stored_stages(network: GraphNetwork, stored: Mapping[str, Any], pref
             if fits(other, start):
                 weight = next(stage.parameters())
                 network.stages[level] = other.to(weight).train(stage.training).requires_grad_(weight.requires_grad)
-
-
-class NodeNetwork(torch.nn.Module):
-    """Convolve, then classify each node from the outputs of all the layers: logits are [N, outputs]."""
-
-    def __init__(self, inputs: int, edge_features: int, outputs: int, layers: Layers) -> None:
-        super().__init__()
-        convs, edge_features = Builder(CONVS.choose(layers.conv)), edge_features if layers.edge_features else 0
-        widths = [inputs] + [layers.channels] * (layers.depth - 1)
-        self.stages = torch.nn.ModuleList(Stage(layers, convs, 1, width, edge_features, "node") for width in widths)
-        self.head = torch.nn.Linear(layers.depth * layers.channels, outputs)
-        self.sees_whole_graph = layers.virtual_node or getattr(convs.choice.component, "sees_whole_graph", False)
-        """Whether a node's output depends on nodes more than `depth` hops away."""
-
-    def forward(self, graphs: Graphs) -> Output:
-        states, virtual = [], None
-        for stage in self.stages:
-            graphs, virtual = stage(graphs, virtual)
-            states.append(graphs.x)
-        return Output(self.head(torch.cat(states, 1)))
-
-
-def _require_one_per_graph(kind: str, losses: Mapping[str, Tensor], graphs: Graphs) -> None:
-    for name, loss in losses.items():
-        if loss.shape != (graphs.num_graphs,):
-            raise UserError(f"The {kind}'s loss {name!r} needs one value per graph, not shape {list(loss.shape)}.")
-
-
-def _in_full_precision(module: torch.nn.Module, graphs: Graphs) -> Any:
-    """Pruners and pools compare scores and sum over whole graphs, which 16 bits do badly."""
-    device = graphs.x.device.type
-    if not torch.is_autocast_enabled(device):
-        return module(graphs)
-    with torch.autocast(device, enabled=False):
-        return module(graphs.replace(x=graphs.x.float()))
