@@ -1,6 +1,7 @@
-"""Files that are whole or absent, whenever the process dies."""
+"""Files that are whole or absent whenever the process dies, and their checksums."""
 
 import glob
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -39,3 +40,8 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 def write_json(path: Path, content: Any, indent: int | None = None) -> None:
     write_atomically(path, json.dumps(content, indent=indent) + "\n")
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

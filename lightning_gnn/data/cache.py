@@ -11,6 +11,7 @@ from lightning_gnn.data.entries import Entry, entry, remembered
 from lightning_gnn.data.graphset import Annotations, GraphSet
 from lightning_gnn.data.reading import Reading
 from lightning_gnn.data.rows import Rows
+from lightning_gnn.files import file_digest
 from lightning_gnn.targets import Target
 
 ANNOTATIONS = ("nodes", "edges", "extras")
@@ -19,7 +20,7 @@ FEWEST_NODES = 10_000  # features of fewer nodes are quick to compute, and not w
 
 def cached(files: Sequence[Path], options: object, read: Callable[[], GraphSet]) -> GraphSet:
     """What `read` gives, from the cache if these files were read with these options before."""
-    return _from_entry(entry("parsed", (options, list(map(_digest, files))), lambda: _to_entry(read())))
+    return _from_entry(entry("parsed", (options, list(map(file_digest, files))), lambda: _to_entry(read())))
 
 
 def derived(graphs: GraphSet, name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
@@ -31,11 +32,6 @@ def derived(graphs: GraphSet, name: str, compute: Callable[[], np.ndarray]) -> n
             structure = [hashlib.sha256(array.data).hexdigest() for array in (graphs.rowptr, graphs.neighbours)]
             graphs.derived[name] = remembered((name, structure), compute)
     return graphs.derived[name]
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _to_entry(graphs: GraphSet) -> Entry:

@@ -18,17 +18,13 @@ from lightning_gnn.data.format_1 import READING
 from lightning_gnn.data.graphset import GraphSet
 from lightning_gnn.data.loader import GraphLoader
 from lightning_gnn.data.planting import plant
-from lightning_gnn.data.readers.molecule_files import is_molecule_file
 from lightning_gnn.data.reading import Featurizer, Reading
 from lightning_gnn.data.schema import Schema
-from lightning_gnn.data.sources import is_registered, load, local_path
-from lightning_gnn.data.splits import KINDS, PARTS, Split, make_split
+from lightning_gnn.data.sources import load, resolve
+from lightning_gnn.data.splits import FOLDS, KINDS, PARTS, Split, make_split
 from lightning_gnn.targets import Kind, Target
-from registry import DATASETS
 from registry.errors import UserError
 from registry.options import plain, validate
-
-FOLDS = 10
 
 Columns = Annotated[int, Field(ge=0, le=256)]
 
@@ -77,7 +73,7 @@ class GraphDataModule(LightningDataModule):
     schema: Schema
     fingerprint: str
     digests: np.ndarray  # int64 [G]: equal for graphs that the model cannot tell apart, before any planting
-    leaked: int  # test graphs that have a twin in training
+    leaked: int  # test graphs that have a duplicate in training
     notes: list[str]  # sentences to print before training
     summary: dict[str, str]  # titled lines for the closing summary
 
@@ -118,7 +114,7 @@ class GraphDataModule(LightningDataModule):
             given["split"] = str(Path(split).absolute() if is_file else split)
         if split_column is not None and split != "random":
             raise UserError(f"--data.split_column gives the split, so it cannot go with --data.split {split}.")
-        self._dataset = _resolve(dataset)
+        self._dataset = resolve(dataset)
         self.options: dict[str, Any] = {
             "dataset": self._dataset
             if isinstance(self._dataset, str | dict)
@@ -259,11 +255,13 @@ class GraphDataModule(LightningDataModule):
         samples, split = self._samples, self.split
         self.digests = self.schema.features.digests(samples)
         self.leaked = int(np.isin(self.digests[split.test], self.digests[split.train]).sum())
-        self.notes += remarks.left_out(samples) + remarks.split_notes(samples, split) + _idle_options(self.options)
+        self.notes += (
+            remarks.left_out(samples) + remarks.split_notes(samples, split) + remarks.idle_options(self.options)
+        )
         if repeats := remarks.repeats(samples, self.digests):
             if split.holds_out:
-                repeats += f"; {self.leaked:,} of {len(split.test):,} test graphs have a twin in training"
-            self.summary["Twins"] = repeats
+                repeats += f"; {self.leaked:,} of {len(split.test):,} test graphs have a duplicate in training"
+            self.summary["Duplicates"] = repeats
             self.notes.append(f"{repeats}.")
             if split.holds_out and not self.leaked and 2 * len(np.unique(self.digests)) <= len(samples):
                 self.notes.append("Copies of a graph stay in one part, unless --data.group_twins is false.")
@@ -271,16 +269,6 @@ class GraphDataModule(LightningDataModule):
     def _loader(self, part: str) -> GraphLoader:
         self.setup()
         return self._loaders[part]
-
-
-def _resolve(dataset: Any) -> Any:
-    """A name, an absolute path, a registered dataset's name and options, or the graphs themselves."""
-    if is_registered(dataset):
-        spec = DATASETS.choose(dataset).spec()
-        return spec if len(spec) > 1 else spec["name"]
-    if isinstance(dataset, str | os.PathLike):
-        return str(local_path(dataset) or dataset)
-    return dataset
 
 
 def _name(dataset: str | dict[str, Any] | None) -> str:
@@ -295,18 +283,3 @@ def _reading(options: dict[str, Any]) -> Reading:
     values["fields"] = values["fields"] or []
     values["extra_columns"] = list(dict.fromkeys(map(str, values["extra_columns"] or [])))
     return Reading(**values)
-
-
-def _idle_options(options: dict[str, Any]) -> list[str]:
-    dataset = options["dataset"]
-    is_pyg = dataset is None or is_registered(dataset) or Path(dataset).suffix.lower() in (".pt", ".pth")
-    is_table = not is_pyg and is_molecule_file(Path(dataset))
-    idle = {
-        "folds needs --data.split kfold": options["folds"] != FOLDS and options["split"] != "kfold",
-        "smiles_column needs a file of molecules": options["smiles_column"] and not is_table,
-        "label_columns needs a file of molecules": options["label_columns"] and not is_table,
-        "id_column needs a file of molecules, or PyG graphs": options["id_column"] and not (is_table or is_pyg),
-        "fields needs PyG graphs": options["fields"] and not is_pyg,
-        "directed needs TU or PyG graphs": options["directed"] and (is_table or str(dataset).startswith("ogbg-")),
-    }
-    return [f"--data.{reason}, and has no effect here." for reason, holds in idle.items() if holds]

@@ -4,7 +4,8 @@ from itertools import combinations
 
 import numpy as np
 
-from lightning_gnn.data.graphset import Annotations, GraphSet, pack
+from lightning_gnn.data.graphset import Annotations, GraphSet
+from lightning_gnn.data.packing import pack
 from lightning_gnn.data.reading import Reading
 from lightning_gnn.targets import Target, read_labels, unlabelled
 

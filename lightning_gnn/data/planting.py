@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from lightning_gnn.data.edges import DIRECTION
-from lightning_gnn.data.graphset import Annotations, GraphSet, pack
+from lightning_gnn.data.graphset import Annotations, GraphSet
+from lightning_gnn.data.packing import pack
 
 
 def plant(graphs: GraphSet, fraction: float, seed: int) -> GraphSet:

@@ -1,12 +1,17 @@
 """What the user is told of a dataset: notes before training, and the titled lines of the closing summary."""
 
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 
 from lightning_gnn.data.edges import counted
 from lightning_gnn.data.features import Features
 from lightning_gnn.data.graphset import NO_NODES, GraphSet
 from lightning_gnn.data.readers.extras import MISSING
-from lightning_gnn.data.splits import PARTS, Split
+from lightning_gnn.data.readers.molecule_files import is_molecule_file
+from lightning_gnn.data.sources import is_registered
+from lightning_gnn.data.splits import FOLDS, PARTS, Split
 from lightning_gnn.data.splits.coverage import categories
 from lightning_gnn.data.subtrees import RowHasher, mix
 
@@ -111,3 +116,19 @@ def feature_notes(features: Features) -> list[str]:
             "Some edge weights are not positive, so the weights are an edge feature only, and scale no message."
         )
     return notes
+
+
+def idle_options(options: dict[str, Any]) -> list[str]:
+    """The options that were set, and that this dataset or split does not use."""
+    dataset = options["dataset"]
+    is_pyg = dataset is None or is_registered(dataset) or Path(dataset).suffix.lower() in (".pt", ".pth")
+    is_table = not is_pyg and is_molecule_file(Path(dataset))
+    idle = {
+        "folds needs --data.split kfold": options["folds"] != FOLDS and options["split"] != "kfold",
+        "smiles_column needs a file of molecules": options["smiles_column"] and not is_table,
+        "label_columns needs a file of molecules": options["label_columns"] and not is_table,
+        "id_column needs a file of molecules, or PyG graphs": options["id_column"] and not (is_table or is_pyg),
+        "fields needs PyG graphs": options["fields"] and not is_pyg,
+        "directed needs TU or PyG graphs": options["directed"] and (is_table or str(dataset).startswith("ogbg-")),
+    }
+    return [f"--data.{reason}, and has no effect here." for reason, holds in idle.items() if holds]

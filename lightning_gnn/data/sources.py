@@ -64,6 +64,16 @@ def is_registered(source: Source) -> bool:
     return isinstance(source, Mapping) or source in DATASETS
 
 
+def resolve(dataset: Source) -> Source:
+    """A name, an absolute path, a registered dataset's name and options, or the graphs themselves."""
+    if is_registered(dataset):
+        spec = DATASETS.choose(dataset).spec()
+        return spec if len(spec) > 1 else spec["name"]
+    if isinstance(dataset, str | os.PathLike):
+        return str(local_path(dataset) or dataset)
+    return dataset
+
+
 def local_path(source: str | os.PathLike[str]) -> Path | None:
     """The absolute path that `source` means, or None if it is a dataset's name.
 

@@ -16,6 +16,7 @@ from lightning_gnn.data.molecules.graphs import Molecules
 from lightning_gnn.data.molecules.libraries import rdkit
 from lightning_gnn.data.molecules.workers import FEWEST_JOBS
 from lightning_gnn.data.readers.molecule_files import MoleculeFile
+from lightning_gnn.files import file_digest
 from lightning_gnn.targets import unlabelled
 from lightning_gnn.training import GraphClassifier
 from registry.compiling.threads import using_threads
@@ -105,11 +106,6 @@ class WholeInput:
             span = slice(*self._first_rows[[start, stop]])
             rows = Rows(self.header, self.rows.cells[span], self.rows.graphs[span])
             yield Chunk(self.loader, range(start, stop), 0, rows)
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _stamp(path: Path) -> tuple[int, int]:

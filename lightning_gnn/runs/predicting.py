@@ -14,12 +14,14 @@ import torch
 from lightning_gnn.data.molecules.graphs import standardising_notes
 from lightning_gnn.data.node_module import every_node
 from lightning_gnn.data.readers.molecule_files import is_molecule_file
+from lightning_gnn.files import file_digest
 from lightning_gnn.runs import slurm
 from lightning_gnn.runs.base import BaseRun
-from lightning_gnn.runs.new_graphs import MoleculeStream, WholeInput, file_digest
+from lightning_gnn.runs.new_graphs import MoleculeStream, WholeInput
 from lightning_gnn.runs.nodes import predict_nodes
 from lightning_gnn.runs.partial import PartialFile, partial_file
 from lightning_gnn.runs.predictions import require_replaceable
+from lightning_gnn.runs.source_files import our_files
 from lightning_gnn.runs.streaming import Streamer
 from registry.errors import UserError
 
@@ -94,8 +96,7 @@ class Predicting(BaseRun):
 
 @cache
 def _code() -> list[str]:
-    packages = (Path(__file__).parents[2] / name for name in ("lightning_gnn", "registry"))
-    return [file_digest(path) for package in packages for path in sorted(package.rglob("*.py"))]
+    return [file_digest(path) for path in sorted(our_files())]
 
 
 def _contents(value: Any) -> Iterator[bytes]:

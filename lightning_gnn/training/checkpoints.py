@@ -1,7 +1,9 @@
 """Writing and reading checkpoints, which hold tensors and plain values and nothing else."""
 
+import inspect
 import io
 import pickle
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,15 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
     if (found := checkpoint["lightning_gnn"]["format"]) > FORMAT:
         raise UserError(f"{path} has format {found}, and this version reads up to {FORMAT}. Upgrade lightning-gnn.")
     return migrate(checkpoint)
+
+
+def overridden(stored: Any, given: Any) -> Any:
+    """The `stored` options, updated by those `given`. A class that is given again keeps its stored options."""
+    if isinstance(stored, dict) and inspect.isclass(given):
+        return stored | {"name": given}
+    if isinstance(stored, dict) and isinstance(given, Mapping) and "name" not in given:
+        return stored | {name: overridden(stored.get(name), value) for name, value in given.items()}
+    return given
 
 
 def require_parts(checkpoint: dict[str, Any], with_dataset: bool = False) -> None:

@@ -1,6 +1,5 @@
 """What the graph and node classifiers share: the steps, the optimiser and the checkpoint."""
 
-import inspect
 import json
 import time
 import warnings
@@ -20,7 +19,7 @@ from lightning_gnn.nn.pooling import choose_pools
 from lightning_gnn.training.callbacks.averaging import AverageWeights
 from lightning_gnn.training.callbacks.checkpoints import SELECTION, Checkpoints, has_default_checkpoints
 from lightning_gnn.training.callbacks.seeds import EpochSeeds
-from lightning_gnn.training.checkpoints import read_checkpoint, require_parts
+from lightning_gnn.training.checkpoints import overridden, read_checkpoint, require_parts
 from lightning_gnn.training.epoch import Epoch, Evaluation
 from lightning_gnn.training.lineage import Lineage
 from lightning_gnn.training.migration import FORMAT, migrate
@@ -317,7 +316,7 @@ class Model(LightningModule, ABC):
             raise UserError(f"The checkpoint {_DOES[task]}, and {cls.__name__} {_DOES[cls.task]}.")
         if not options:
             require_parts(checkpoint)
-        model = cls(**_overridden(checkpoint["hyper_parameters"], options))
+        model = cls(**overridden(checkpoint["hyper_parameters"], options))
         model.on_load_checkpoint(checkpoint)
         model.load_state_dict(checkpoint["state_dict"], strict is not False)
         return model.eval()
@@ -328,12 +327,3 @@ class Model(LightningModule, ABC):
     ) -> Self:
         """In evaluation mode. Unlike Lightning's, it loads only weights, and imports nothing that the file names."""
         return cls.from_checkpoint(read_checkpoint(checkpoint_path), **options).to(map_location or "cpu")
-
-
-def _overridden(stored: Any, given: Any) -> Any:
-    """A class that is given again keeps the options that were stored for it."""
-    if isinstance(stored, dict) and inspect.isclass(given):
-        return stored | {"name": given}
-    if isinstance(stored, dict) and isinstance(given, Mapping) and "name" not in given:
-        return stored | {name: _overridden(stored.get(name), value) for name, value in given.items()}
-    return given

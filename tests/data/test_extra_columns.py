@@ -67,8 +67,8 @@ def test_they_count_in_the_fingerprint_and_come_from_the_cache_unchanged():
 def test_one_molecule_under_several_conditions_stays_in_one_part_and_is_no_conflict(seed):
     data = module(table(), split_seed=seed)
     assert sum(len({ROWS[i][0] for i in part}) for part in data.split.to_dict().values()) == 20
-    assert "in 20 groups, 0 with conflicting labels" in data.summary["Twins"]
-    assert "1 with conflicting" in module(table([*ROWS, [*ROWS[0][:3], "1"]])).summary["Twins"]
+    assert "in 20 groups, 0 with conflicting labels" in data.summary["Duplicates"]
+    assert "1 with conflicting" in module(table([*ROWS, [*ROWS[0][:3], "1"]])).summary["Duplicates"]
 
 
 def test_a_missing_cell_is_told_from_any_value():

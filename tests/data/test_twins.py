@@ -123,7 +123,7 @@ def test_twins_stay_in_one_part(options):
     for one, other in combinations(data.split.to_dict().values(), 2):
         assert not {i % 100 for i in one} & {i % 100 for i in other}
     assert (data.leaked, len(data.split.test), len(data.split.val)) == (0, 20, pytest.approx(18, abs=2))
-    assert data.summary["Twins"].startswith("100 of 200 graphs repeat another, in 100 groups, 1 with conflicting")
+    assert data.summary["Duplicates"].startswith("100 of 200 graphs repeat another, in 100 groups, 1 with conflicting")
 
 
 def test_a_split_that_opts_out_counts_its_leaks():
@@ -131,14 +131,16 @@ def test_a_split_that_opts_out_counts_its_leaks():
     data = ready(source, group_twins=False)
     assert data.split.to_dict() == make_split(data.graphs, "random").to_dict()
     assert data.leaked == np.isin(kinds[data.split.test], kinds[data.split.train]).sum() > 10
-    assert f"{data.leaked} of 20 test graphs have a twin in training" in data.summary["Twins"]
+    assert f"{data.leaked} of 20 test graphs have a duplicate in training" in data.summary["Duplicates"]
 
 
 def test_twins_are_what_the_model_sees():
     source = [Data(torch.rand(1 + k // 2, 1), y=k % 2) for k in range(100)]
-    assert "Twins" not in ready(source).summary
+    assert "Duplicates" not in ready(source).summary
     data = ready(source, attributes=False)
-    assert data.summary["Twins"].startswith("50 of 100") and not set(data.split.test // 2) & set(data.split.train // 2)
+    assert data.summary["Duplicates"].startswith("50 of 100") and not set(data.split.test // 2) & set(
+        data.split.train // 2
+    )
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from lightning_gnn.data.graphset import Annotations, GraphSet, join_pairs, pack
+from lightning_gnn.data.graphset import Annotations, GraphSet
 from lightning_gnn.data.limits import check_sizes
 from lightning_gnn.data.molecules.codes import Codes, encode
 from lightning_gnn.data.molecules.featurizers import FEATURIZERS, Columns
 from lightning_gnn.data.molecules.workers import jobs, map_on_cores
+from lightning_gnn.data.packing import join_pairs, pack
 from lightning_gnn.data.reading import Featurizer, Reading
 from registry.errors import UserError
 

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from lightning_gnn.data.arrays import pointers, runs, side_by_side
-from lightning_gnn.data.graphset import Annotations, GraphSet, join_pairs, pack
+from lightning_gnn.data.graphset import Annotations, GraphSet
 from lightning_gnn.data.limits import check_sizes
 from lightning_gnn.data.molecules.featurizers import ATOM_WIDTH, BOND_WIDTH
 from lightning_gnn.data.molecules.graphs import pack_molecules, read_smiles, resolve
+from lightning_gnn.data.packing import join_pairs, pack
 from lightning_gnn.data.readers.archives import Member, members
 from lightning_gnn.data.readers.molecule_table import find_column
 from lightning_gnn.data.reading import Reading

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from lightning_gnn.data.arrays import Spool
-from lightning_gnn.data.graphset import GraphSet, join_pairs, pack_directed
+from lightning_gnn.data.graphset import GraphSet
 from lightning_gnn.data.limits import check_size, check_sizes
+from lightning_gnn.data.packing import join_pairs, pack_directed
 from lightning_gnn.data.readers.extras import HINT, read_extras, refuse_as_input
 from lightning_gnn.data.readers.labels import stored_kind
 from lightning_gnn.data.readers.pyg_columns import Columns, Tables, WeightColumn, require_alike

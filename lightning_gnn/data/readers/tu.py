@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from lightning_gnn.data.arrays import blockwise, grouped, inverse, joined
-from lightning_gnn.data.graphset import Annotations, GraphSet, pack_directed
+from lightning_gnn.data.graphset import Annotations, GraphSet
 from lightning_gnn.data.limits import MAX_GRAPHS, check_sizes
+from lightning_gnn.data.packing import pack_directed
 from lightning_gnn.data.readers.archives import Member, members
 from lightning_gnn.data.readers.extras import HINT, read_extras, refuse_as_input
 from lightning_gnn.data.readers.labels import stored_kind

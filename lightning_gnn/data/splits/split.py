@@ -14,6 +14,7 @@ from lightning_gnn.data.splits.scaffold import by_scaffold, scaffold_groups
 from registry.errors import UserError
 
 KINDS = ("random", "kfold", "scaffold", "official", "all")
+FOLDS = 10
 
 
 @dataclass(frozen=True, eq=False)

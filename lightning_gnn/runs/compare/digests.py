@@ -15,12 +15,13 @@ from typing import Any
 
 import registry
 from lightning_gnn.data import GraphDataModule
+from lightning_gnn.files import file_digest
 from lightning_gnn.runs.config import RunConfig
 from lightning_gnn.runs.layers import NAMED
+from lightning_gnn.runs.source_files import OURS, our_files
 
 _NO_EFFECT = ("explain.", "plugins", "trainer.logger", "trainer.enable_progress_bar", "trainer.devices")
 _IN_DATA_DIGEST = ("data.dataset", "data.split")
-OURS = {"lightning_gnn": Path(__file__).parents[2], "registry": Path(inspect.getfile(registry)).parent}
 _LIBRARIES = ("torch", "torch_geometric", "lightning", "numpy")
 _INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
 
@@ -40,7 +41,7 @@ def of_data(data: GraphDataModule) -> str:
 
 def of_package() -> dict[Path, str]:
     """The hash of each of this package's files."""
-    return {path: _hash(path) for path in _our_files()}
+    return {path: file_digest(path) for path in our_files()}
 
 
 def of_code(config: RunConfig, hashes: dict[Path, str]) -> str:
@@ -52,14 +53,14 @@ def of_code(config: RunConfig, hashes: dict[Path, str]) -> str:
     options = config.options()
     parts = [kind[options[key]] for key, kind in NAMED.items() if options.get(key) in kind]
     parts += [registry.METRICS.choose(spec).component for spec in config.model["metrics"]]
-    ours = _our_files()
+    ours = our_files()
     used = {Path(inspect.getfile(part)) for part in parts} - ours
     if used:  # one plugin may set up what another uses
         used |= {path for name in config.plugins for path in _package_files(name)}
         used |= {path for part in parts for path in _package_files(part.__module__.partition(".")[0])} - ours
     files, libraries, _ = _with_imports(used)
     files |= ours | {Path(name).expanduser() for name in [config.model.get("pretrained")] if name}
-    hashes |= {path: _hash(path) for path in files - hashes.keys()}
+    hashes |= {path: file_digest(path) for path in files - hashes.keys()}
     return digest(sorted(hashes[path] for path in files), _versions(frozenset({*_LIBRARIES, *libraries})))
 
 
@@ -88,14 +89,6 @@ def _with_imports(start: set[Path], names: Iterable[str] = ()) -> tuple[set[Path
             waiting |= {imported for path in set(found) - files for imported in _imports(path)}
             files |= set(found)
     return files, libraries, modules
-
-
-def _our_files() -> set[Path]:
-    return {path for folder in OURS.values() for path in folder.rglob("*.py")}
-
-
-def _hash(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def _imports(path: Path) -> Iterator[str]:
