@@ -1,4 +1,4 @@
-"""Score TraP2 and its baselines against known motifs, or time it. See docs/explanations.md."""
+"""Score TraP2 and its baselines against known motifs, or time it. See docs/trap2-results.md."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-"""Score signed effects against the atoms' true shares of Crippen's logP. See docs/explanations.md."""
+"""Score signed effects against the atoms' true shares of Crippen's logP. See docs/trap2-results.md."""
 
 import argparse
 import os

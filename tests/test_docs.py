@@ -92,8 +92,8 @@ def test_links(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_explanations_page_in_python():
+def test_the_trap2_page():
     names = {}
-    exec(blocks("docs/explanations.md", "python")[0], names)
+    exec(blocks("docs/trap2.md", "python")[0], names)
     assert names["explanation"].node_mask.shape == (700, 1)
     assert names["result"].subgraph[0] == 300

@@ -123,7 +123,7 @@ def test_pygs_explainer_gives_the_effects_of_the_records(tasks, task):
 def test_the_manuals_example_explains_a_value_in_its_unit(chains):
     Path("RUN").symlink_to(chains.folder)
     Path("molecules.csv").write_text("smiles\nCC(Cl)CC(O)C\n")
-    (block,) = [block for block in blocks(ROOT / "docs/explanations.md", "python") if "AsPyG" in block]
+    (block,) = [block for block in blocks(ROOT / "docs/trap2.md", "python") if "AsPyG" in block]
     exec(block.replace("task=None", "task='weight'"), names := {})
     assert float(names["explanation"].prediction) == pytest.approx(OFFSET + PER_CHLORINE + PER_OXYGEN, abs=15)
     elements = names["graphs"].node_names(0)
