@@ -1,6 +1,7 @@
 """The README's three paths, with its own files, code and commands."""
 
 import os
+import runpy
 import shlex
 import signal
 import socket
@@ -65,9 +66,10 @@ def test_the_authors_path(authors_files):
     assert pd.read_csv("runs/compare/versus/summary.csv").interval.count() == 3
 
 
-def test_the_engineers_trainer_and_model():
-    names = {}
-    exec(OWN_TRAINER + OWN_MODEL, names)
+def test_the_engineers_trainer_and_model(monkeypatch):
+    Path("script.py").write_text(OWN_TRAINER + OWN_MODEL)
+    monkeypatch.syspath_prepend(Path.cwd())  # as `python script.py` does, so that an import of it would train again
+    names = runpy.run_path("script.py", run_name="__main__")
     assert names["probabilities"].sum(1).tolist() == pytest.approx([1, 1, 1])
     assert len(list(Path().rglob("report.html"))) == 1
     assert names["result"].node_scores.shape == (names["graphs"][0].num_nodes,)
