@@ -47,7 +47,7 @@ class Checkpoints(ModelCheckpoint):
     def _save(self, trainer: Trainer, name: str) -> str:
         if trainer.fast_dev_run:  # type: ignore[attr-defined]
             return ""
-        trainer.save_checkpoint(path := f"{self.dirpath}/{name}")
+        trainer.save_checkpoint(path := f"{self.dirpath}/{name}", weights_only=False)  # with the optimiser
         for logger in trainer.loggers if trainer.is_global_zero else []:
             logger.after_save_checkpoint(self)
         return path
