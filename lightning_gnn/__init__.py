@@ -1,7 +1,8 @@
 """Graph classification on PyTorch Lightning: pluggable pools, MVP pruning and TraP2 explanations."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from lightning_gnn.lazy import lazy_names
 
 if TYPE_CHECKING:
     from lightning_gnn.data import GraphDataModule, NodeDataModule
@@ -29,9 +30,4 @@ __all__ = [
 _PACKAGES = {"GraphDataModule": "data", "NodeDataModule": "data", "TraP2": "explain", "MVP": "nn"}
 _PACKAGES |= {"RunConfig": "runs.config", "run": "runs.run", "ClusterDataModule": "data.node_module"}
 
-
-def __getattr__(name: str) -> Any:
-    """Import on first use, so that `--help`, `pools` and `check` do not wait for Lightning."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_PACKAGES.get(name, 'training')}"), name)
+__getattr__ = lazy_names(__name__, dict.fromkeys(__all__, "training") | _PACKAGES)

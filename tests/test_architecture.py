@@ -19,7 +19,7 @@ MAY_IMPORT = {
     "lightning_gnn/targets": set(),
     "lightning_gnn/data": {"lightning", "files", "targets"},
     "lightning_gnn/nn": {"targets"},
-    "lightning_gnn/explain": set(),
+    "lightning_gnn/explain": {"lazy"},
     "lightning_gnn/report": set(),
     "lightning_gnn/training": BELOW_TRAINING,
     "lightning_gnn/runs": BELOW_TRAINING | {"training"},
@@ -96,3 +96,14 @@ def test_a_private_name_would_be_noticed(source):
 
 def test_no_private_name_of_lightning_or_jsonargparse_is_used():
     assert {path.name: names for path in SOURCES if (names := borrowed_names(path.read_text()))} == {}
+
+
+def test_a_library_that_fails_to_import_is_named_as_the_cause(monkeypatch):
+    Path("outer").mkdir()
+    Path("outer/inner.py").write_text("import os\nos.gone\n")
+    Path("outer/__init__.py").write_text(
+        "from lightning_gnn.lazy import lazy_names\n__getattr__ = lazy_names(__name__, {'Thing': 'inner'})\n"
+    )
+    monkeypatch.syspath_prepend(Path.cwd())
+    with pytest.raises(ImportError, match="'os' has no attribute 'gone'"):
+        from outer import Thing  # noqa: F401

@@ -1,5 +1,6 @@
 """The command line. Each command is imported when it is called, so that the cheap ones start at once."""
 
+import atexit
 import gc
 import io
 import signal
@@ -58,6 +59,13 @@ def _run(command: str, words: Sequence[str], own_process: bool) -> None:
         if own_process:
             gc.freeze()
             gc.enable()
+            atexit.register(_release_triton)
         module.main(command, words)
     except UserError as error:
         sys.exit(f"Error: {error}")
+
+
+def _release_triton() -> None:
+    """Triton, which comes with torch for CUDA, prints each frozen object as a leak. Collecting them takes a second."""
+    if "triton" in sys.modules:
+        gc.unfreeze()

@@ -107,5 +107,6 @@ def _quieten() -> None:
         "Checkpoint directory .* exists",
         "It is recommended to use .*sync_dist",
         "Precision .* is not supported by the model summary",
+        "`torch.jit.script` is deprecated",  # torch's word to PyG
     ):
         warnings.filterwarnings("ignore", message)
