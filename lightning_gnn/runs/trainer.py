@@ -30,6 +30,8 @@ from registry.errors import UserError
 TRAINER_KEYS = {f"trainer.{name}": parameter for name, parameter in inspect.signature(Trainer).parameters.items()}
 DEFAULTS = {"trainer.num_sanity_val_steps": 0, "trainer.enable_model_summary": False}
 
+warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")  # torch's word to PyG, as PyG is imported
+
 
 def resolve_trainer(given: Flat) -> Flat:
     """The `trainer.*` options of `given` and our defaults, checked, as plain values."""
@@ -107,6 +109,5 @@ def _quieten() -> None:
         "Checkpoint directory .* exists",
         "It is recommended to use .*sync_dist",
         "Precision .* is not supported by the model summary",
-        "`torch.jit.script` is deprecated",  # torch's word to PyG
     ):
         warnings.filterwarnings("ignore", message)
