@@ -7,6 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from lightning_gnn.nn import Backbone, GraphNetwork, Layers, NodeNetwork
+from lightning_gnn.nn.pooling import set_progress
 from registry import CONVS, PRUNERS, Pool, Pooled, Pruner, convs, pools, pruners
 from registry.backbone.builder import Builder
 from registry.backbone.stage import Stage
@@ -233,7 +234,7 @@ class FadesAndRemembers(Fades):
 @pytest.mark.parametrize(("pool", "evaluated", "keys"), [(Fades, 1.0, 0), (FadesAndRemembers, 0.25, 2)])
 def test_a_pool_sees_the_progress_of_training_and_evaluates_as_its_checkpoint_does(pool, evaluated, keys):
     model, loaded, graphs = network(RICH, pool), network(RICH, pool), batch_of(awkward_graphs())
-    model.set_progress(0.25)
+    set_progress(model.pools, 0.25)
     assert [each.progress for each in model.pools] == [0.25, 0.25]
     assert [each.progress for each in model.eval().pools] == [evaluated, evaluated]
     assert len(model.pools.state_dict()) == keys

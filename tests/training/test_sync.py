@@ -45,6 +45,7 @@ def python(tmp_path):
 
     def run(*words, **environment):
         environment = os.environ | folders | {"PYTHONPATH": str(Path(__file__).parents[2])} | environment
+        environment.pop("WANDB_SERVICE", None)  # an earlier test's service has other folders
         done = subprocess.run([sys.executable, *words], env=environment, capture_output=True, text=True, timeout=240)
         assert done.returncode == 0, done.stderr
         assert "did not take" not in done.stderr
